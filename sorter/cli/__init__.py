@@ -1,0 +1,42 @@
+"""The command line. Each command imports what it needs when it runs, which keeps `--help` quick."""
+
+import io
+import sys
+
+import typer
+
+from sorter.cli import line, recognition, trials
+from sorter.errors import SorterError
+
+app = typer.Typer(
+    help="Sorts cartons on a conveyor: a camera names each one, and a PLC fires the gate to its lane.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    trials.demo,
+    trials.simulate,
+    trials.replay,
+    recognition.photos,
+    recognition.train,
+    recognition.classify,
+    line.init,
+    line.run,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # product names print the same under any locale
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app()
+    except SorterError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:  # a full disk, or a file that may not be touched
+        print(f"Error: {error}. Check the disk's free space and the file's permissions.", file=sys.stderr)
+        sys.exit(1)

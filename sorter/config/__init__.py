@@ -1,0 +1,1 @@
+"""Settings, and how their files are read."""

@@ -1,0 +1,1 @@
+"""From named cartons to gate commands."""

@@ -1,0 +1,102 @@
+"""Reading users' pictures and folders, and replacing files atomically."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from sorter import MAX_IMAGE_PIXELS
+from sorter.errors import BadInputError
+from sorter.records import Array
+
+ASSETS = Path(__file__).parent / "assets"
+SHIPPED_MODEL = ASSETS / "models" / "cartons.model"
+
+PICTURE_SUFFIXES = {".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+
+
+def read_picture(path: Path) -> Array:
+    """A picture as 8-bit BGR, turned as its EXIF says."""
+    try:
+        # imdecode refuses a truncated JPEG, which imread would fill up with grey.
+        picture = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    except OSError as error:
+        raise BadInputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except cv2.error:
+        picture = None
+    if picture is None:
+        raise BadInputError(
+            f"{path} is empty, cut short, over {MAX_IMAGE_PIXELS // 10**6} megapixels or not a picture. "
+            "Save it again as JPEG or PNG, or remove it."
+        )
+    return picture
+
+
+def _entries(folder: Path) -> list[Path]:
+    """A folder's entries in the order a person expects (2 before 10), less what file managers leave."""
+    try:
+        entries = [path for path in folder.iterdir() if path.name[0] != "." and path.name not in LITTER]
+    except OSError as error:
+        raise BadInputError(f"Cannot read the folder {folder}: {error.strerror}. Check the path.") from error
+    return sorted(entries, key=lambda path: (re.sub(r"\d+", lambda m: m[0].zfill(20), path.name), path.name))
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """The picture files in a folder and its subfolders."""
+    pictures = []
+    for path in _entries(folder):
+        if path.is_dir():
+            pictures += pictures_in(path)
+        elif path.suffix.lower() in PICTURE_SUFFIXES:
+            pictures.append(path)
+    return pictures
+
+
+def product_name(text: str) -> str:
+    """One spelling for names that look the same: macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text)
+
+
+def photos_by_product(folder: Path) -> dict[str, list[Path]]:
+    """The photos in a folder that holds one subfolder for each product."""
+    products: dict[str, list[Path]] = {}
+    for path in filter(Path.is_dir, _entries(folder)):
+        if not (photos := pictures_in(path)):
+            raise BadInputError(
+                f"{path} holds no JPEG, PNG, BMP, TIFF or WebP photo. Add some, or remove it."
+            )
+        if any(unicodedata.category(c) in ("Cs", "Cc") for c in path.name):
+            raise BadInputError(f"The folder name {path.name!a} is not plain UTF-8 text. Rename it.")
+        products.setdefault(product_name(path.name), []).extend(photos)
+    if not products:
+        raise BadInputError(f"{folder} has no subfolders. Put each product's photos in a folder of its name.")
+    return products
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that takes the place of `path` once the block has finished without an error.
+
+    It is made on entry, so that a path that cannot be written is refused before any long work.
+    """
+    if path.is_dir():
+        raise BadInputError(f"{path} is a folder. Give the name of a file.")
+    scratch = path.with_name(f".{path.stem}.{os.getpid()}{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch.touch()
+    except OSError as error:
+        raise BadInputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    try:
+        yield scratch
+        with scratch.open("rb") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

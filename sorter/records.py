@@ -1,0 +1,133 @@
+"""Plain values that the stages hand to each other, and the tables of reject reasons and faults."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+# OpenCV's type stubs do not carry element types, so names carry them: frame_bgr, corners_px.
+Array = NDArray[Any]
+
+
+class Reason(StrEnum):
+    UNKNOWN = "unknown"
+    VIEWS_DISAGREE = "views_disagree"
+    TOUCHING = "touching"
+    NO_VIEW = "no_view"
+    MOVED = "moved"
+    NO_LANE = "no_lane"
+    TOO_CLOSE = "too_close"
+    TOO_LATE = "too_late"
+    LANE_FULL = "lane_full"
+    LINE_STOPPED = "line_stopped"
+    NO_PLC = "no_plc"
+    PLC_REFUSED = "plc_refused"
+    UNCONFIRMED = "unconfirmed"
+
+
+REASONS = {
+    Reason.UNKNOWN: "It is not one of the taught products.",
+    Reason.VIEWS_DISAGREE: "Two views of it were given different names.",
+    Reason.TOUCHING: "Two or more items lie against each other.",
+    Reason.NO_VIEW: "The camera never saw it whole, or was still learning the belt.",
+    Reason.MOVED: "It did not ride with the belt: it slid, or was pushed or lifted.",
+    Reason.NO_LANE: "Its product has no lane in the station file.",
+    Reason.TOO_CLOSE: "The gate's stroke would sweep another item, or belt that was not seen.",
+    Reason.TOO_LATE: "The command could not reach the PLC before the gate had to move.",
+    Reason.LANE_FULL: "Its lane was full.",
+    Reason.LINE_STOPPED: "The line was stopped for safety after the camera saw it.",
+    Reason.NO_PLC: "The link to the PLC was down, or the station was shutting down.",
+    Reason.PLC_REFUSED: "The PLC has no such gate, or its sensors contradicted the plan.",
+    Reason.UNCONFIRMED: "A gate was commanded, but its outcome is not known. Look in its lane and in reject.",
+}
+
+
+class Fault(StrEnum):
+    NO_FRAMES = "no_frames"
+    BLIND = "blind"
+    NO_PLC = "no_plc"
+    WRONG_MAP = "wrong_map"
+    LINE_STOPPED = "line_stopped"
+
+
+class Advice(NamedTuple):
+    problem: str
+    remedy: str
+
+
+# While any fault lasts, cartons go to reject. A fault's place here is its bit in the PLC's fault word.
+FAULTS = {
+    Fault.NO_FRAMES: Advice("The camera sends no frames.", "Check its cable, and `camera.source`."),
+    Fault.BLIND: Advice("The picture does not show the belt.", "Check the light, and uncover the lens."),
+    Fault.NO_PLC: Advice("The PLC does not answer.", "Check that it runs, and `plc.host` and `plc.port`."),
+    Fault.WRONG_MAP: Advice(
+        "The PLC's registers are not the sorter's map.", "Check `plc.base_address` and `plc.word_order`."
+    ),
+    Fault.LINE_STOPPED: Advice("The PLC has stopped the line.", "Clear the cause; reset it at the machine."),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    image_bgr: Array
+    time_s: float  # the moment of exposure, on the monotonic clock or in a video's own time
+
+
+class Span(NamedTuple):
+    """A stretch of belt. A place on the belt is the belt position at which it passes the middle of the view.
+
+    So what passes first has the lower number, and lead_mm < tail_mm.
+    """
+
+    lead_mm: float
+    tail_mm: float
+
+
+class Obstacle(NamedTuple):
+    span: Span
+    item_id: int | None = None  # None for belt that was not seen
+    has_moved: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A product's name, or the reason why there is none."""
+
+    product: str | None
+    reason: Reason | None
+    confidence: float = 0.0  # the network's probability for the likeliest product
+
+    def __str__(self) -> str:
+        return f"{self.product} ({self.confidence:.3f})" if self.product else f"rejected, {self.reason}"
+
+    def as_json(self) -> dict[str, object]:
+        return {"product": self.product, "reason": self.reason, "confidence": round(self.confidence, 4)}
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """What the camera made of one item. Each item gives exactly one."""
+
+    id: int
+    span: Span
+    verdict: Verdict
+    crossed_s: float | None  # when it crossed the middle of the view, if it was seen to
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What became of one item: a lane, or a reason. Each sighting ends in exactly one."""
+
+    sighting: Sighting
+    lane: int | None
+    reason: Reason | None
+    encoder: int | None = None  # the PLC's count when the item's middle was in the middle of the view
+
+    def as_json(self) -> dict[str, object]:
+        verdict = self.sighting.verdict.as_json()
+        return (
+            {"id": self.sighting.id}
+            | verdict
+            | {"lane": self.lane, "reason": self.reason and str(self.reason)}
+        )

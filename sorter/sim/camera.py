@@ -1,0 +1,114 @@
+"""Draws frames: belt and cartons, then uneven light, exposure and sensor noise. The belt runs to the right."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from sorter.files import read_picture
+from sorter.records import Array
+from sorter.sim.belt import draw_belt_loop
+from sorter.sim.feed import Carton
+from sorter.sim.scenario import Scenario
+from sorter.sim.sprites import Sprite
+
+RAIL_BGR = (150, 146, 142)
+NOISE_SLACK = 100_000  # each frame takes its noise from another place in a longer store
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    time_s: float
+    belt_mm: float
+    speed_mm_s: float
+    cartons: list[Carton]
+
+
+class Camera:
+    def __init__(self, scenario: Scenario, rng: Generator) -> None:
+        self._scenario, self._settings, self._rng = scenario, scenario.camera, rng
+        width, height = scenario.camera.size_px
+        self._axis_px = np.array([width - 1, height - 1]) / 2
+        loop = draw_belt_loop(scenario.belt, width, scenario.camera.px_per_mm, rng)
+        loop = cv2.blur(loop, (self._blur_px(scenario.belt.speed_mm_s), 1))
+        self._loop_px = loop.shape[1]
+        self._belt = np.hstack([loop, loop[:, :width]])
+        top = (height - len(loop)) // 2
+        self.belt_rows = slice(top, top + len(loop))
+        self._rails = np.full((height, width, 3), RAIL_BGR, np.uint8)
+        self._light = _light_map(width, height, scenario.camera.uneven_light, rng)
+        # One sample is added and another taken away, which keeps the arithmetic in bytes.
+        self._noise = rng.integers(
+            0, 1 + round(6**0.5 * scenario.camera.noise), self._rails.size + NOISE_SLACK, np.uint8
+        )
+        self._sprites: dict[int, Sprite] = {}
+        self._gain = self._exposure = 1.0
+        self._next_gains: list[float] = []
+        self._wanted_level: float | None = None
+        self._shadow = (1.0, -2.0, 1.0)  # gain, start_s, for_s
+
+    def change_light(self, gain: float, frames: int) -> None:
+        self._next_gains = list(np.linspace(gain, self._gain, frames, endpoint=False))
+
+    def sweep_shadow(self, gain: float, start_s: float, for_s: float) -> None:
+        self._shadow = (gain, start_s, for_s)
+
+    def draw(self, moment: Moment) -> Array:
+        frame = self._rails.copy()
+        start_px = round(-moment.belt_mm * self._settings.px_per_mm) % self._loop_px
+        frame[self.belt_rows] = self._belt[:, start_px : start_px + frame.shape[1]]
+        self._draw_cartons(frame, moment)
+        for _ in range(self._settings.specks):
+            centre = [int(self._rng.integers(side)) for side in self._settings.size_px]
+            radius_px = round(self._rng.uniform(1, 6) * self._settings.px_per_mm)
+            cv2.circle(frame, centre, radius_px, (235, 235, 235), cv2.FILLED)
+        self._expose(frame, moment.time_s)
+        return frame
+
+    def _blur_px(self, speed_mm_s: float) -> int:
+        return max(1, round(speed_mm_s * self._settings.exposure_ms / 1000 * self._settings.px_per_mm))
+
+    def _draw_cartons(self, frame: Array, moment: Moment) -> None:
+        self._sprites = {
+            id(carton): self._sprites.get(id(carton))
+            or Sprite(carton, read_picture(carton.face), self._scenario)
+            for carton in sorted(
+                moment.cartons, key=lambda carton: carton.size_mm[2]
+            )  # the tall hide the low
+        }
+        placed = []
+        for sprite in self._sprites.values():
+            at_mm = np.array([moment.belt_mm - sprite.carton.place_mm, sprite.carton.across_mm])
+            placed.append((sprite, self._axis_px + at_mm * self._settings.px_per_mm))
+        for sprite, at_px in placed:
+            sprite.draw_shadow(frame, at_px)
+        for sprite, at_px in placed:
+            sprite.draw_body(frame, at_px, self._axis_px, self._blur_px(moment.speed_mm_s))
+
+    def _expose(self, frame: Array, time_s: float) -> None:
+        if self._next_gains:
+            self._gain = self._next_gains.pop()
+        cv2.multiply(frame, self._light, frame, self._gain * self._exposure / 255)
+        gain, start_s, for_s = self._shadow
+        if 0 <= (progress := (time_s - start_s) / for_s) <= 1:
+            x, y = np.meshgrid(np.linspace(0, 1, 32), np.linspace(0, 1, 32))
+            shade = 1 - (1 - gain) * np.exp(-(((0.8 * x + 0.2 * y - 1.5 + 2 * progress) / 0.2) ** 2))
+            shade_bgr = cv2.cvtColor((255 * shade).clip(0, 255).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+            cv2.multiply(frame, cv2.resize(shade_bgr, self._settings.size_px), frame, 1 / 255)
+        for mix in (cv2.add, cv2.subtract):
+            start = self._rng.integers(NOISE_SLACK)
+            mix(frame, self._noise[start : start + frame.size].reshape(frame.shape), frame)
+        if self._settings.auto_exposure:
+            level = max(1.0, float(frame[::16, ::16].mean()))
+            self._wanted_level = self._wanted_level or level
+            self._exposure *= (self._wanted_level / level) ** 0.1
+
+
+def _light_map(width: int, height: int, falloff: float, rng: Generator) -> Array:
+    """Brightest a little off the middle, as under one lamp."""
+    x, y = np.meshgrid(
+        np.linspace(-1, 1, 32) + rng.uniform(-0.3, 0.3), np.linspace(-1, 1, 32) + rng.uniform(-0.3, 0.3)
+    )
+    light = cv2.resize(1 - falloff * (x**2 + y**2) / 2, (width, height)).clip(0, 1)
+    return cv2.cvtColor(np.rint(255 * light).astype(np.uint8), cv2.COLOR_GRAY2BGR)

@@ -1,0 +1,48 @@
+"""The products that can ride the belt: our drawn cartons, or a user's photos."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from sorter.config.toml import read_toml
+from sorter.errors import BadInputError
+from sorter.files import ASSETS, photos_by_product, pictures_in
+
+ARTWORK = ASSETS / "sim" / "artwork"
+PHOTO_CARTON_MM = (400, 150, 150)  # one size for all, so that size gives nothing away
+
+
+@dataclass(frozen=True)
+class Product:
+    name: str
+    faces: list[Path]
+    size_mm: tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    taught: list[Product]
+    untaught: list[Product]
+
+    def lanes(self, gates: int) -> dict[str, int]:
+        """Each taught product's own lane. Products share lanes when there are more of them than gates."""
+        return {product.name: 1 + index % gates for index, product in enumerate(self.taught)}
+
+
+def drawn_catalogue() -> Catalogue:
+    catalogue = Catalogue([], [])
+    for name, entry in read_toml(ARTWORK / "cartons.toml").items():
+        group = catalogue.taught if entry["taught"] else catalogue.untaught
+        group.append(Product(name, [ARTWORK / f"{name}.png"], tuple(entry["size_mm"])))
+    return catalogue
+
+
+def photo_catalogue(folder: Path) -> Catalogue:
+    if not (folder / "test").is_dir():
+        raise BadInputError(
+            f"{folder} has no folder `test`. Put one folder of photos for each product in it."
+        )
+    taught = [
+        Product(name, faces, PHOTO_CARTON_MM) for name, faces in photos_by_product(folder / "test").items()
+    ]
+    strangers = pictures_in(folder / "untaught") if (folder / "untaught").is_dir() else []
+    return Catalogue(taught, [Product(face.parent.name, [face], PHOTO_CARTON_MM) for face in strangers])

@@ -1,0 +1,46 @@
+"""Gates that take time to move, and move whatever is in front of them."""
+
+from collections.abc import Callable
+
+from sorter.sim.feed import Carton
+from sorter.sim.scenario import Gates
+
+
+class GateRow:
+    def __init__(self, gates: Gates, cartons_near: Callable[[float, float], list[Carton]]) -> None:
+        self.strokes = 0
+        self._gates = gates
+        self._cartons_near = cartons_near
+        self._raised: dict[int, float] = {}  # by lane: 0 is home, 1 fully up
+
+    def step(self, driven: set[int], step_ms: float, from_mm: float, to_mm: float) -> None:
+        """Moves the gates while the belt goes from one position to the next."""
+        travel_mm = to_mm - from_mm
+        for lane in sorted(driven | set(self._raised)):
+            self.strokes += lane not in self._raised
+            raised = self._raised.pop(lane, 0.0)
+            if lane in driven:
+                rising = min(1, (1 - raised) * self._gates.stroke_ms / step_ms)
+                self._raised[lane] = min(1, raised + step_ms / self._gates.stroke_ms)
+                self._sweep(lane, from_mm, to_mm, up_from_mm=from_mm + rising * travel_mm)
+            else:
+                falling = raised * self._gates.return_ms / step_ms
+                if falling > 1:
+                    self._raised[lane] = raised - step_ms / self._gates.return_ms
+                until_mm = from_mm + min(1, falling) * travel_mm
+                self._sweep(lane, from_mm, until_mm, up_from_mm=until_mm)
+
+    def _sweep(self, lane: int, from_mm: float, to_mm: float, up_from_mm: float) -> None:
+        centre_mm, half_mm = self._gates.centre_mm(lane), self._gates.length_mm / 2
+        first_mm, last_mm = from_mm - centre_mm - half_mm, to_mm - centre_mm + half_mm
+        for carton in self._cartons_near(first_mm, last_mm):
+            if (
+                carton.lead_mm < last_mm
+                and carton.tail_mm > first_mm
+                and carton.moved_by_lane in (None, lane)
+            ):
+                carton.moved_by_lane = lane
+                carried_mm = min(carton.tail_mm, to_mm - centre_mm) - max(
+                    carton.lead_mm, up_from_mm - centre_mm
+                )
+                carton.carried_mm += max(0, carried_mm)

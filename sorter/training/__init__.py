@@ -1,0 +1,1 @@
+"""Teaching a model from photos. The only part of the package that needs torch."""

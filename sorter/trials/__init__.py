@@ -1,0 +1,1 @@
+"""The station run against the simulator or a recording, and scored."""

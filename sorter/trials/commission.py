@@ -1,0 +1,44 @@
+"""The settings that an integrator would give a station on a simulated line."""
+
+from collections.abc import Mapping, Sequence
+
+from sorter.config.station import StationConfig
+from sorter.config.toml import checked, overlaid
+from sorter.sim.catalogue import Catalogue
+from sorter.sim.scenario import Scenario
+
+
+def station_for(
+    scenario: Scenario,
+    catalogue: Catalogue,
+    known_products: Sequence[str],
+    changes: Mapping[str, object] | None = None,
+) -> StationConfig:
+    camera, gates = scenario.camera, scenario.gates
+    left, right = -0.5, camera.size_px[0] - 0.5
+    middle, half_px = (camera.size_px[1] - 1) / 2, scenario.belt.width_mm * camera.px_per_mm / 2
+    top, bottom = middle - half_px, middle + half_px
+    sizes_mm = [scenario.feed.size_mm or product.size_mm for product in catalogue.taught + catalogue.untaught]
+    true_settings = {
+        "version": 1,
+        "camera": {"source": "sim://127.0.0.1:5021"},
+        "belt": {
+            "corners_px": [(left, top), (left, bottom), (right, bottom), (right, top)],
+            "length_mm": camera.view_mm,
+            "width_mm": scenario.belt.width_mm,
+            "camera_height_mm": camera.height_mm,
+            "tallest_carton_mm": max(size_mm[2] for size_mm in sizes_mm),
+            "counts_per_mm": scenario.plc.counts_per_mm,
+        },
+        "plc": {"host": "127.0.0.1", "port": 5020, "scan_ms": scenario.plc.scan_ms},
+        "gates": [
+            {"lane": lane, "from_camera_mm": gates.centre_mm(lane)}
+            | gates.model_dump(include={"length_mm", "stroke_ms", "return_ms"})
+            for lane in range(1, gates.count + 1)
+        ],
+        "routes": {
+            name: lane for name, lane in catalogue.lanes(gates.count).items() if name in known_products
+        },
+    }
+    settings = overlaid(overlaid(true_settings, scenario.station), changes or {})
+    return checked(StationConfig, settings, "The station that this scenario describes")

@@ -1,0 +1,72 @@
+"""Runs a recording through the station's vision, with no PLC. Belt travel is taken from the picture."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+import cv2
+import numpy as np
+
+from sorter.devices.video import Recording
+from sorter.records import Array, Frame, Sighting
+from sorter.vision.recognise import Recogniser
+from sorter.vision.view import BeltView
+from sorter.vision.watcher import SAMPLES, Watcher
+
+LOOK_AHEAD = 250  # frames in which something changed
+CHANGED_LEVELS, CHANGED_SHARE = 20, 0.004
+NAMED_BGR, REJECTED_BGR, PENDING_BGR, BELT_BGR = (80, 220, 80), (70, 70, 255), (0, 215, 255), (255, 190, 90)
+
+
+def replay(
+    recording: Recording, view: BeltView, recogniser: Recogniser, write: Callable[[Array], None] | None = None
+) -> Iterator[Sighting]:
+    """The items that crossed the middle of the view. `write` gets each frame with outlines and names on it."""
+    view.check_fits(recording.first_bgr)
+    watcher = Watcher(view, recogniser)
+    # A live station spends its first stretch of belt on learning. A recording can be read twice instead.
+    watcher.learn_belt(_opening_samples(recording.frames(), view))
+    in_view: dict[int, Sighting] = {}
+    for frame in recording.frames():
+        sightings = watcher.see(frame, None)
+        yield from (sighting for sighting in sightings if sighting.crossed_s is not None)
+        if write:
+            in_view |= {sighting.id: sighting for sighting in sightings}
+            in_view = {track.id: in_view[track.id] for track in watcher.tracker.tracks if track.id in in_view}
+            write(_annotated(frame.image_bgr, watcher, in_view))
+    yield from (sighting for sighting in watcher.finish() if sighting.crossed_s is not None)
+
+
+def _opening_samples(frames: Iterable[Frame], view: BeltView) -> list[Array]:
+    """Pictures spread over the opening of a recording. However long the belt stands still, that gives one."""
+    samples: list[Array] = []
+    last_kept = None
+    for frame in frames:
+        small_bgr = view.small_picture(frame.image_bgr)
+        coarse = cv2.blur(small_bgr, (7, 7))[::3, ::3]  # blurred, so that a shaking belt has not changed
+        if last_kept is None or (cv2.absdiff(coarse, last_kept) > CHANGED_LEVELS).mean() > CHANGED_SHARE:
+            samples.append(small_bgr)
+            last_kept = coarse
+            if len(samples) == LOOK_AHEAD:
+                break
+    return samples[:: max(1, len(samples) // SAMPLES)]
+
+
+def _annotated(frame_bgr: Array, watcher: Watcher, sightings: dict[int, Sighting]) -> Array:
+    picture, view = frame_bgr.copy(), watcher.view
+    thickness, text_px = 1 + len(picture) // 500, max(12, len(picture) // 36)
+    corners_px = np.rint(view.corners_px).astype(np.int32)
+    middle_px = view.to_px(np.array([[0, -view.width_mm / 2], [0, view.width_mm / 2]])).astype(np.int32)
+    cv2.polylines(picture, [corners_px, middle_px], True, BELT_BGR, 1, cv2.LINE_AA)
+    for track in watcher.tracker.tracks:
+        if track.misses:
+            continue
+        colour, label = PENDING_BGR, str(track.id)
+        if sighting := sightings.get(track.id):
+            colour = NAMED_BGR if sighting.verdict.product else REJECTED_BGR
+            label += f" {sighting.verdict.product or sighting.verdict.reason}"
+        outline_px = np.rint(view.to_px(track.blob.hull_mm)).astype(np.int32)
+        cv2.polylines(picture, [outline_px], True, colour, thickness, cv2.LINE_AA)
+        left, top = outline_px.min(axis=0).tolist()
+        cv2.putText(
+            picture, label, (max(left, 0), max(top - 4, text_px)), colour, cv2.FontFace("uni"), text_px
+        )
+    return picture

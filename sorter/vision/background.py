@@ -1,0 +1,130 @@
+"""A model of the empty belt: its colour in each cell, and how much its own texture departs from that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from sorter.records import Array
+
+# From BGR to brightness, and to how far blue and red stand from it.
+PLANES = np.array([[1, 1, 1], [2, -1, -1], [-1, -1, 2]], np.float32) / 3
+PLANES_TO_BGR = np.linalg.inv(PLANES)
+
+# Four ways in which a cell can differ from the belt. For each, the least that counts: in grey levels, and
+# as a share of the belt's brightness. Shadows keep the belt's colour and are soft, so they count only if deep.
+COLOUR, BRIGHTER, DARKER, STEP = range(4)
+LEAST_LEVELS = np.array([6, 14, 14, 7], np.float32)[:, None, None]
+LEAST_SHARES = np.array([0.06, 0.25, 0.55, 0.04], np.float32)[:, None, None]
+TEXTURE_FACTOR = 2.5  # how far above the belt's own usual peaks a difference must stand
+TEXTURE_QUANTILE = 0.2  # low, so that it describes the gaps however busy the belt is
+GAIN_GRID = np.s_[3::7, 3::7]
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    gain_bgr: Array  # the light now, against the light that the model was learned in
+    planes: Array  # (3, rows, columns), with that gain taken out
+    brighter_by: Array  # (rows, columns), signed
+    differences: Array  # (4, rows, columns)
+
+
+class Background:
+    def __init__(self, small_pictures: Sequence[Array]) -> None:
+        """Learns from pictures of different stretches of belt. They may all have cartons in them."""
+        stack = np.stack(small_pictures).astype(np.float32)
+        self._planes = _planes(_likeliest_belt(_in_one_light(stack)), np.ones(3, np.float32))
+        self._peaks = np.zeros((4, *stack.shape[1:3]), np.float32)
+        self._refresh()
+        anywhere = np.ones(stack.shape[1:3], bool)
+        peaks = np.sort([_local_peaks(self.compare(small, anywhere)) for small in small_pictures], axis=0)
+        self._peaks = peaks[int(TEXTURE_QUANTILE * len(peaks))]
+        self._refresh()
+
+    def compare(self, small_bgr: Array, bare: Array) -> Comparison:
+        """`bare` marks the cells that are likely to show belt. The light is judged on those."""
+        ratios = (small_bgr[GAIN_GRID] + np.float32(1)) / self._grid_bgr
+        on_belt = ratios[bare[GAIN_GRID]]
+        if len(on_belt) < ratios.size / 30:
+            on_belt = ratios.reshape(-1, 3)
+        gain_bgr = np.sort(on_belt, axis=0)[len(on_belt) // 2]
+        planes = _planes(small_bgr, gain_bgr)
+        differences = np.empty((4, *planes.shape[1:]), np.float32)
+        differences[COLOUR] = colour_difference(planes, self._tints)
+        brighter_by = np.subtract(planes[0], self._planes[0], out=differences[BRIGHTER])
+        np.negative(brighter_by, out=differences[DARKER])
+        cv2.morphologyEx(brighter_by, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8), differences[STEP])
+        return Comparison(gain_bgr, planes, brighter_by, differences)
+
+    def adapt(self, comparison: Comparison, bare: Array) -> None:
+        """Follows slow changes. Steps are small and bounded, so whatever rides by leaves no trace."""
+        self._planes += np.clip(comparison.planes - self._planes, -3, 3) * (bare * np.float32(0.25))
+        above = _local_peaks(comparison) > self._peaks
+        self._peaks += (above + np.float32(TEXTURE_QUANTILE - 1)) * (bare * np.float32(0.2))
+        self._refresh()
+
+    def looks_like_belt(self, colours_bgr: Array, cells_xy: Array, gain_bgr: Array) -> Array:
+        """Which of these colours the belt could have at those cells, in light or in shadow."""
+        x, y = (
+            np.clip(np.rint(cells_xy[..., axis]), 0, self.limits.shape[2 - axis] - 1).astype(int)
+            for axis in (0, 1)
+        )
+        planes = _planes(colours_bgr, gain_bgr)
+        belt = self._planes[0, y, x]
+        return np.asarray(
+            (colour_difference(planes, self._tints[:, y, x]) < 1.3 * self.limits[COLOUR, y, x])
+            & (planes[0] < belt + self.limits[BRIGHTER, y, x])
+            & (planes[0] > belt - 1.2 * self.limits[DARKER, y, x])
+        )
+
+    def _refresh(self) -> None:
+        brightness = np.maximum(self._planes[0], 1)
+        self._tints = self._planes[1:] / np.maximum(brightness, 16)  # near black, colour is mostly noise
+        self._grid_bgr = np.maximum(np.moveaxis(self._planes, 0, 2)[GAIN_GRID] @ PLANES_TO_BGR.T + 1, 1)
+        self.limits = np.maximum(
+            np.maximum(LEAST_LEVELS, LEAST_SHARES * brightness), TEXTURE_FACTOR * self._peaks
+        )
+
+
+def colour_difference(planes: Array, belt_tints: Array) -> Array:
+    """How far the colour is from that of the belt at the same brightness, in grey levels."""
+    blue, red = planes[1:] - belt_tints * planes[0]
+    return np.asarray(np.maximum(np.maximum(np.abs(blue), np.abs(red)), np.abs(blue + red)))
+
+
+def _planes(picture_bgr: Array, gain_bgr: Array) -> Array:
+    flat = picture_bgr.reshape(-1, 3).astype(np.float32)
+    return np.asarray(((PLANES / gain_bgr) @ flat.T).reshape(3, *picture_bgr.shape[:-1]))
+
+
+def _local_peaks(comparison: Comparison) -> Array:
+    """The largest of each difference nearby, along the belt. Texture shows in every such stretch."""
+    differences = comparison.differences
+    columns = differences.shape[2]
+    stretch = np.ones((1, columns // 10), np.uint8)
+    return cv2.dilate(differences.reshape(-1, columns), stretch).reshape(differences.shape)
+
+
+def _in_one_light(stack: Array) -> Array:
+    grids = stack[:, ::4, ::4] + 1
+    gains = np.median(grids / np.median(grids, axis=0), axis=(1, 2))
+    return np.asarray(stack / gains[:, None, None])
+
+
+def _likeliest_belt(stack: Array) -> Array:
+    """For each cell, the colour that is belt, from pictures (n, rows, columns, 3).
+
+    The median will not do, since the middle of a busy belt is covered more often than not. So work inwards
+    from the sides, which are mostly bare, and prefer the samples that continue the row before.
+    """
+    count, rows = stack.shape[:2]
+    belt = np.sort(stack, axis=0)[count // 2]
+    for walk in (range(1, rows // 2), range(rows - 2, rows // 2 - 1, -1)):
+        for row in walk:
+            before = cv2.medianBlur(belt[row - walk.step][None], 5)[0]
+            alike = (np.abs(stack[:, row] - before) < 6 + 0.1 * before).all(axis=2)
+            votes = alike.sum(axis=0)
+            enough = votes >= max(2, count / 7)
+            belt[row, enough] = (stack[:, row] * alike[..., None]).sum(axis=0)[enough] / votes[enough, None]
+    return np.asarray(belt)

@@ -1,0 +1,83 @@
+"""Refines a blob's rough rectangle on the full frame, so that a crop holds the carton and not its shadow."""
+
+import math
+
+import cv2
+import numpy as np
+
+from sorter.records import Array
+from sorter.vision.background import Background
+from sorter.vision.view import BeltView, sample
+
+STATIONS = 16  # places along each side at which the picture is read across it
+READINGS = 3  # averaged for each, against noise
+TURNS_RAD = np.radians(np.arange(-4, 4.1, 0.5))
+INWARD_SHARE = 0.25  # of the short side: how much of a rough rectangle may be shadow
+LEAST_SUPPORT = 0.3
+FLANK = 3  # steps from an edge to where the colours on its two sides are read
+
+
+def fit_outline(
+    frame_bgr: Array, hull_mm: Array, view: BeltView, background: Background, gain_bgr: Array
+) -> Array:
+    """The carton's four corners in view mm, clockwise. A side with no clear edge stays where it was."""
+    centre, (width, height), angle_deg = cv2.minAreaRect(hull_mm)
+    normals, tangents = _axes(math.radians(angle_deg))
+    reach_mm = np.array([width, height, width, height]) / 2  # from the centre to each side
+    step_mm = max(view.mm_per_px, view.cell_mm / 4)
+    inward = math.ceil((INWARD_SHARE * min(width, height) + view.cell_mm) / step_mm)
+    outward = math.ceil(3 * view.cell_mm / step_mm)
+    offsets_mm = np.arange(-inward - FLANK, outward + FLANK + 1) * step_mm
+    along_mm = np.roll(reach_mm, 1)[:, None] * np.linspace(-0.85, 0.85, STATIONS * READINGS)
+
+    # Points are (side, reading, offset, xy).
+    on_sides = np.add(centre, normals * reach_mm[:, None])[:, None] + tangents[:, None] * along_mm[..., None]
+    points_mm = on_sides[:, :, None].astype(np.float32) + (
+        normals[:, None, None] * offsets_mm[:, None]
+    ).astype(np.float32)
+    points_mm = points_mm.reshape(-1, len(offsets_mm), 2)
+    colours = sample(frame_bgr, view.to_px(points_mm)).astype(np.float32)
+    colours = cv2.resize(colours, (len(offsets_mm), 4 * STATIONS), interpolation=cv2.INTER_AREA)
+    is_belt = background.looks_like_belt(colours, view.mm_to_cells(points_mm[1::READINGS]), gain_bgr)
+    evidence = _edge_evidence(colours / gain_bgr.astype(np.float32), is_belt).reshape(4, STATIONS, -1)
+
+    support = _support(evidence, along_mm[:, 1::READINGS] / step_mm)
+    turn = int((support.max(axis=2).sum(axis=1) - 0.5 * np.abs(TURNS_RAD)).argmax())
+    best = support[turn].argmax(axis=1)
+    reach_mm += np.where(support[turn].max(axis=1) >= LEAST_SUPPORT, offsets_mm[FLANK + best], 0)
+    sides = _axes(math.radians(angle_deg) + TURNS_RAD[turn])[0] * reach_mm[:, None]
+    return np.asarray(np.add(centre, sides + np.roll(sides, -1, axis=0)), np.float32)
+
+
+def _axes(angle_rad: float) -> tuple[Array, Array]:
+    """Each side's outward direction, and the direction along it."""
+    angles = angle_rad + np.arange(4) * np.pi / 2
+    normals = np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    return normals, np.roll(normals, -1, axis=0)
+
+
+def _edge_evidence(colours: Array, is_belt: Array) -> Array:
+    """For each reading, 0 to 1: is this a sharp edge with belt outside it and something else inside?"""
+
+    def flanks(values: Array, steps: int) -> tuple[Array, Array]:
+        end = values.shape[1] - FLANK
+        return values[:, FLANK - steps : end - steps], values[:, FLANK + steps : end + steps]
+
+    def change(steps: int) -> Array:
+        blue, green, red = cv2.split(cv2.absdiff(*flanks(colours, steps)))
+        return np.asarray(np.maximum(np.maximum(blue, green), red))
+
+    near, far = change(1), change(FLANK)
+    sharpness = np.clip((near - 4) / 8, 0, 1) * np.clip(3 * near / (far + 1) - 1, 0, 1)
+    belt_inside, belt_outside = flanks(is_belt, 2)
+    return np.asarray(sharpness * np.where(belt_outside, np.where(belt_inside, 0.6, 1), 0.3), np.float32)
+
+
+def _support(evidence: Array, along_steps: Array) -> Array:
+    """The mean evidence along each straight line, as (turn, side, offset)."""
+    shifts = np.rint(-np.tan(TURNS_RAD)[:, None, None] * along_steps).astype(int)
+    margin = int(np.abs(shifts).max())
+    padded = np.zeros((4, STATIONS, evidence.shape[2] + 2 * margin), np.float32)
+    padded[..., margin : margin + evidence.shape[2]] = evidence
+    windows = np.lib.stride_tricks.sliding_window_view(padded, evidence.shape[2], axis=2)
+    return np.asarray(windows[np.arange(4)[:, None], np.arange(STATIONS), shifts + margin].mean(axis=2))

@@ -1,0 +1,107 @@
+"""Finds what lies on the belt, from how the small picture differs from the empty belt."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from sorter.records import Array
+from sorter.vision.background import BRIGHTER, COLOUR, DARKER, STEP, Background, Comparison
+from sorter.vision.view import BeltView
+
+MIN_ITEM_CELLS = 6  # across its narrow side
+SHARP_SHARE = (
+    0.6  # of the change across five cells, a carton's edge makes this much in one; a shadow's does not
+)
+USABLE_GAINS = (0.25, 4.0)
+MOST_COVERED = 0.85
+SQUARE_5, SQUARE_7 = np.ones((5, 5), np.uint8), np.ones((7, 7), np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class Blob:
+    """Its shape is in view mm."""
+
+    contours_mm: list[Array]
+    hull_mm: Array
+    area_mm2: float
+    is_whole: bool  # not cut off by either end of the view
+
+    def joined(self, other: "Blob") -> "Blob":
+        hull_mm = cv2.convexHull(np.vstack([self.hull_mm, other.hull_mm]))[:, 0]
+        contours_mm, area_mm2 = self.contours_mm + other.contours_mm, self.area_mm2 + other.area_mm2
+        return Blob(contours_mm, hull_mm, area_mm2, self.is_whole and other.is_whole)
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    blobs: list[Blob]
+    comparison: Comparison
+    vivid: Array  # cells that no shadow could explain
+    bare: Array  # cells well away from any blob
+
+
+class Segmenter:
+    def __init__(self, view: BeltView, background: Background) -> None:
+        self.background = background
+        self._view = view
+        self._bare = np.ones((view.rows, view.columns), bool)
+
+    def segment(self, small_bgr: Array) -> Scene | None:
+        """None if the picture does not show the belt at all."""
+        comparison = self.background.compare(small_bgr, self._bare)
+        self._bare = np.ones_like(self._bare)
+        if not USABLE_GAINS[0] < comparison.gain_bgr[1] < USABLE_GAINS[1]:
+            return None
+        over = comparison.differences > self.background.limits
+        vivid = over[COLOUR] | over[BRIGHTER]
+        solid = vivid | over[DARKER]
+        spread = cv2.morphologyEx(comparison.brighter_by, cv2.MORPH_GRADIENT, SQUARE_5)
+        sharp = over[STEP] & (comparison.differences[STEP] > SHARP_SHARE * spread)
+        mask = _closed((solid | sharp).view(np.uint8))
+        if cv2.countNonZero(mask) > MOST_COVERED * mask.size:
+            return None
+        blobs = []
+        for contour in _contours(mask):
+            x, y, width, height = cv2.boundingRect(contour)
+            box = np.s_[y : y + height, x : x + width]
+            has_edges = (spread[box] > 3 * self.background.limits[STEP][box]).any() or over[COLOUR][box].any()
+            is_solid = has_edges and np.count_nonzero(solid[box]) > MIN_ITEM_CELLS**2 / 2
+            # What is only faintly different is a stain or a patch of light, unless it has a box's shape.
+            if is_solid or (_is_box(contour) and sharp[box].any()):
+                hull_mm = self._view.cells_to_mm(cv2.convexHull(contour)[:, 0])
+                area_mm2 = cv2.contourArea(contour) * self._view.cell_mm**2
+                is_whole = x > 0 and x + width < self._view.columns
+                blobs.append(Blob([self._view.cells_to_mm(contour[:, 0])], hull_mm, area_mm2, is_whole))
+                self._bare[max(0, y - 8) : y + height + 8, max(0, x - 8) : x + width + 8] = False
+        return Scene(blobs, comparison, vivid, self._bare)
+
+
+def _closed(mask: Array) -> Array:
+    """Bridges small gaps. The border keeps a blob that is near the end of the view from growing into it."""
+    padded = cv2.copyMakeBorder(mask, 2, 2, 2, 2, cv2.BORDER_REPLICATE)
+    return cv2.morphologyEx(padded, cv2.MORPH_CLOSE, SQUARE_5)[2:-2, 2:-2]
+
+
+def _outer_contours(mask: Array) -> list[Array]:
+    contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return [contour for contour in contours if min(cv2.minAreaRect(contour)[1]) >= MIN_ITEM_CELLS]
+
+
+def _contours(mask: Array) -> list[Array]:
+    """The outlines in a mask, less thin things that hang on them, such as a wide seam."""
+    contours = []
+    for contour in _outer_contours(mask):
+        area = cv2.contourArea(contour)
+        if area > 0.85 * cv2.contourArea(cv2.convexHull(contour)):
+            contours.append(contour)
+            continue
+        filled = cv2.drawContours(np.zeros_like(mask), [contour], 0, 1, cv2.FILLED)
+        bodies = _outer_contours(cv2.morphologyEx(filled, cv2.MORPH_OPEN, SQUARE_7))
+        contours += bodies if sum(map(cv2.contourArea, bodies)) > area / 2 else [contour]
+    return contours
+
+
+def _is_box(contour: Array) -> bool:
+    width, height = cv2.minAreaRect(contour)[1]
+    return min(width, height) > 2 * MIN_ITEM_CELLS and cv2.contourArea(contour) > 0.88 * width * height

@@ -1,0 +1,91 @@
+"""The belt as the camera sees it.
+
+View coordinates are mm on the belt's surface from the middle of the view: x downstream, y across.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import cv2
+import numpy as np
+
+from sorter.config.station import BeltConfig, Point
+from sorter.errors import BadInputError
+from sorter.records import Array
+
+CELLS = 18_000  # in the small picture: enough to outline a carton, and few enough to take a fraction of a ms
+MIN_CELL_PX = 2
+NOMINAL_LENGTH_MM = 1000
+
+
+class BeltView:
+    def __init__(
+        self, corners_px: Sequence[Point], length_mm: float, width_mm: float, parallax: float
+    ) -> None:
+        """`parallax` is how far the top of the tallest carton is displaced, for each mm from the middle."""
+        self.corners_px = np.array(corners_px, np.float32)
+        if cv2.contourArea(self.corners_px, oriented=True) > 0:  # or every face would be read in a mirror
+            self.corners_px = self.corners_px[[1, 0, 3, 2]]
+        self.length_mm, self.width_mm, self.parallax = length_mm, width_mm, parallax
+        corners_mm = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]]) * (length_mm / 2, width_mm / 2)
+        self._mm_to_px = cv2.getPerspectiveTransform(corners_mm.astype(np.float32), self.corners_px)
+        self.mm_per_px = math.sqrt(length_mm * width_mm / cv2.contourArea(self.corners_px))
+
+        seen_width_mm = width_mm * (1 + parallax)  # a tall carton at the side leans out over the rail
+        cell_mm = max(math.sqrt(length_mm * seen_width_mm / CELLS), MIN_CELL_PX * self.mm_per_px)
+        self.columns = max(16, round(length_mm / cell_mm))
+        self.cell_mm = length_mm / self.columns
+        self.rows = max(16, round(seen_width_mm / self.cell_mm))
+        self._first_cell_mm = -(np.array([self.columns, self.rows], np.float32) - 1) / 2 * self.cell_mm
+        cells = np.dstack(np.meshgrid(np.arange(self.columns), np.arange(self.rows)))
+        self._cells_px = self.to_px(self.cells_to_mm(cells))
+
+    @classmethod
+    def measured(cls, belt: BeltConfig) -> Self:
+        parallax = belt.tallest_carton_mm / belt.camera_height_mm
+        return cls(belt.corners_px, belt.length_mm, belt.width_mm, parallax)
+
+    @classmethod
+    def unmeasured(cls, corners_px: Sequence[Point]) -> Self:
+        """For a video of an unknown belt. Its proportions are taken from the picture."""
+        sides = [math.dist(corners_px[index - 1], corners_px[index]) for index in range(4)]
+        width_share = (sides[1] + sides[3]) / (sides[0] + sides[2])
+        return cls(corners_px, NOMINAL_LENGTH_MM, NOMINAL_LENGTH_MM * width_share, parallax=0)
+
+    def check_fits(self, frame_bgr: Array) -> None:
+        height, width = frame_bgr.shape[:2]
+        for x, y in self.corners_px:
+            if not (-1 <= x <= width and -1 <= y <= height):
+                raise BadInputError(
+                    f"The belt's corner {x:g},{y:g} lies outside the {width}x{height} picture. Correct the corners."
+                )
+
+    def cells_to_mm(self, cells_xy: Array) -> Array:
+        return np.asarray(cells_xy * self.cell_mm + self._first_cell_mm, np.float32)
+
+    def mm_to_cells(self, points_mm: Array) -> Array:
+        return np.asarray((points_mm - self._first_cell_mm) / self.cell_mm, np.float32)
+
+    def to_px(self, points_mm: Array) -> Array:
+        flat = np.ascontiguousarray(points_mm, np.float32).reshape(1, -1, 2)
+        return cv2.perspectiveTransform(flat, self._mm_to_px).reshape(points_mm.shape)
+
+    def small_picture(self, frame_bgr: Array) -> Array:
+        """The belt in cells, running to the right. The median takes out noise, specks and seams, not edges."""
+        return cv2.medianBlur(sample(frame_bgr, self._cells_px, cv2.INTER_NEAREST), 5)
+
+    def crop(self, frame_bgr: Array, corners_mm: Array) -> Array:
+        """A rectangle on the belt, upright and at the camera's full resolution."""
+        width, height = (
+            max(2, round(math.dist(corners_mm[side], corners_mm[side + 1]) / self.mm_per_px))
+            for side in (0, 1)
+        )
+        corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32) - 0.5
+        warp = cv2.getPerspectiveTransform(self.to_px(corners_mm), corners)
+        return cv2.warpPerspective(frame_bgr, warp, (width, height), borderMode=cv2.BORDER_REPLICATE)
+
+
+def sample(picture: Array, points_xy: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:
+    """The picture's values at a grid (rows, columns, 2) of points."""
+    return np.asarray(cv2.remap(picture, points_xy, None, interpolation, borderMode=cv2.BORDER_REPLICATE))  # type: ignore[call-overload]

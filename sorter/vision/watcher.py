@@ -1,0 +1,179 @@
+"""The vision core: frames go in, and one sighting comes out for each item."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+from sorter.records import Array, Frame, Obstacle, Reason, Sighting, Span, Verdict
+from sorter.vision.background import Background
+from sorter.vision.inspection import Inspection, other_piece
+from sorter.vision.motion import PictureMotion
+from sorter.vision.recognise import Recogniser
+from sorter.vision.segment import MIN_ITEM_CELLS, Scene, Segmenter
+from sorter.vision.track import Track, Tracker
+from sorter.vision.view import BeltView
+
+# Distances here are in views: shares of the length of belt that the camera sees.
+VIEWS_AT = (-0.04, 0.04)  # where an item's middle is when it is cropped; nearest the axis, walls show least
+SAMPLE_EVERY = 1 / 16
+ADAPT_EVERY = 1 / 4
+LEARN_OVER = 1.5
+STUCK_AFTER = 2.5  # nothing that rides the belt stays in view this long
+SAMPLES = 24
+FEWEST_SAMPLES = 6
+REMEMBERED = 32  # obstacles kept after they have left the view
+
+
+class Watcher:
+    def __init__(self, view: BeltView, recogniser: Recogniser) -> None:
+        self.view = view
+        self.belt_mm = 0.0
+        self.is_blind = False
+        self.tracker = Tracker(view)
+        self._recogniser = recogniser
+        self._segmenter: Segmenter | None = None
+        self._motion = PictureMotion(view.columns, view.cell_mm)
+        self._samples: deque[tuple[Array, float, float]] = deque(maxlen=SAMPLES)  # picture, belt_mm, time_s
+        self._learned_at_mm = self._adapted_at_mm = self._step_mm = 0.0
+        self._passed: deque[Obstacle] = deque(maxlen=REMEMBERED)
+        self._seen_until_mm = -math.inf
+        self._frame_shape: tuple[int, ...] = ()
+
+    @property
+    def knows_belt(self) -> bool:
+        return self._segmenter is not None
+
+    def learn_belt(self, small_pictures: Sequence[Array]) -> None:
+        self._segmenter = Segmenter(self.view, Background(small_pictures))
+        self._learned_at_mm = self._adapted_at_mm = self.belt_mm
+
+    def see(self, frame: Frame, belt_mm: float | None) -> list[Sighting]:
+        """`belt_mm` is the belt's position at the exposure. Without it, travel is taken from the picture."""
+        if frame.image_bgr.shape != self._frame_shape:
+            self.view.check_fits(frame.image_bgr)
+            self._frame_shape = frame.image_bgr.shape
+        small_bgr = self.view.small_picture(frame.image_bgr)
+        scene = self._segmenter.segment(small_bgr) if self._segmenter else None
+        self.is_blind = self.knows_belt and scene is None
+        measured = belt_mm is not None
+        if belt_mm is None:
+            belt_mm = self.belt_mm + (self._motion.travel_mm(scene, frame.time_s) if scene else 0)
+        self._step_mm, self.belt_mm = belt_mm - self.belt_mm, belt_mm
+        sightings = []
+        if scene:
+            seen = self._track(scene, frame.time_s)
+            for track in seen:
+                track.moved &= measured
+                if self._wants_view(track):
+                    self._inspect(track, frame, scene)
+            sightings = self._settle()
+        return sightings + self._keep_learning(small_bgr, scene, frame.time_s)
+
+    def finish(self) -> list[Sighting]:
+        """The items that are still in view, for when no more frames will come."""
+        return [self._report(track) for track in self.tracker.tracks if track.hits > 1 and not track.reported]
+
+    def obstacles(self) -> list[Obstacle]:
+        """All that a gate must not touch: items, and belt that was not seen."""
+        forgotten_mm = self._passed[0].span.tail_mm if self._passed else -math.inf
+        return [
+            Obstacle(Span(-math.inf, forgotten_mm)),
+            *self._passed,
+            *(_obstacle(track) for track in self.tracker.tracks if track.is_real),
+            Obstacle(Span(self._seen_until_mm, math.inf)),
+        ]
+
+    def _track(self, scene: Scene, time_s: float) -> list[Track]:
+        # At the very ends of the view, too little of an item shows for it to be found.
+        half_mm = self.view.length_mm / 2 - (MIN_ITEM_CELLS + 2) * self.view.cell_mm
+        if self.belt_mm - half_mm > self._seen_until_mm:
+            self._passed.append(Obstacle(Span(self._seen_until_mm, self.belt_mm - half_mm)))
+        self._seen_until_mm = max(self._seen_until_mm, self.belt_mm + half_mm)
+        return self.tracker.update(scene.blobs, self.belt_mm, time_s)
+
+    def _wants_view(self, track: Track) -> bool:
+        if track.reported or len(track.opinions) >= len(VIEWS_AT) or track not in self.tracker.tracks:
+            return False
+        if track.crossed_s is None and track.middle_mm >= 0:  # it appeared past the middle
+            return False
+        due_mm = VIEWS_AT[len(track.opinions)] * self.view.length_mm
+        return track.blob.is_whole and track.middle_mm + self._step_mm / 2 >= due_mm
+
+    def _inspect(self, track: Track, frame: Frame, scene: Scene) -> None:
+        assert self._segmenter is not None
+        while True:
+            look = Inspection(
+                frame.image_bgr, scene, track.blob, self.view, self._segmenter.background, self._recogniser
+            )
+            others = [t for t in self.tracker.tracks if t is not track and not (t.misses or t.reported)]
+            if look.is_named or not (piece := other_piece(track, others)):
+                break
+            self.tracker.join(track, piece)
+        if look.spills_over() or (not look.is_named and not track.opinions and look.is_two()):
+            track.touching = True
+        track.opinions.append(look.opinion)
+        xs = look.corners_mm[:, 0].tolist()
+        track.hidden_mm = max(track.hidden_mm, max(xs) - track.front_mm, track.back_mm - min(xs))
+
+    def _settle(self) -> list[Sighting]:
+        """Reports the items that have passed the middle, and forgets those that have left."""
+        sightings = []
+        for track in list(self.tracker.tracks):
+            ahead_mm = self.belt_mm - track.seen_at_mm
+            has_left = not -2 < (track.back_mm + ahead_mm) / self.view.length_mm < 0.5
+            all_views_taken = len(track.opinions) == len(VIEWS_AT) or not track.blob.is_whole
+            has_passed = (
+                track.crossed_s is not None and track.back_mm >= 0 and not track.misses and all_views_taken
+            )
+            if (has_passed or has_left) and track.hits > 1 and track.is_real and not track.reported:
+                sightings.append(self._report(track))
+            if has_left:
+                self.tracker.tracks.remove(track)
+                if track.is_real:
+                    self._passed.append(_obstacle(track))
+        return sightings
+
+    def _report(self, track: Track) -> Sighting:
+        track.reported = True
+        verdict = self._recogniser.verdict(track.opinions)
+        if track.moved:
+            verdict = Verdict(None, Reason.MOVED, verdict.confidence)
+        elif track.touching:
+            verdict = Verdict(None, Reason.TOUCHING, verdict.confidence)
+        elif track.crossed_s is None:
+            verdict = Verdict(None, Reason.NO_VIEW, verdict.confidence)
+        return Sighting(track.id, track.span, verdict, track.crossed_s)
+
+    def _keep_learning(self, small_bgr: Array, scene: Scene | None, time_s: float) -> list[Sighting]:
+        """Learning goes by belt travel, so a stopped belt and what stands on it are never learned."""
+        view_mm = self.view.length_mm
+        if self._samples and abs(self.belt_mm - self._samples[-1][1]) < SAMPLE_EVERY * view_mm:
+            return []
+        self._samples.append((small_bgr, self.belt_mm, time_s))
+        if self._segmenter is None:
+            travel_mm = self.belt_mm - self._samples[0][1]
+            enough = len(self._samples) == SAMPLES or travel_mm >= LEARN_OVER * view_mm
+            return self._catch_up() if enough and len(self._samples) >= FEWEST_SAMPLES else []
+        if scene and abs(self.belt_mm - self._adapted_at_mm) >= ADAPT_EVERY * view_mm:
+            self._segmenter.background.adapt(scene.comparison, scene.bare)
+            self._adapted_at_mm = self.belt_mm
+        since_mm = self.belt_mm - STUCK_AFTER * view_mm
+        stuck = any(track.first_seen_at_mm < since_mm and not track.misses for track in self.tracker.tracks)
+        if self._learned_at_mm < since_mm and (stuck or self._seen_until_mm < since_mm):
+            self.learn_belt([sample[0] for sample in self._samples])
+        return []
+
+    def _catch_up(self) -> list[Sighting]:
+        """Learns the belt, then goes through the same pictures again so that their cartons are recorded."""
+        self.learn_belt([sample[0] for sample in self._samples])
+        assert self._segmenter is not None
+        sightings = []
+        for small_bgr, self.belt_mm, time_s in self._samples:
+            if scene := self._segmenter.segment(small_bgr):
+                self._track(scene, time_s)
+                sightings += self._settle()
+        return sightings
+
+
+def _obstacle(track: Track) -> Obstacle:
+    return Obstacle(track.span, track.id, track.moved)
