@@ -68,9 +68,7 @@ def photos_by_product(folder: Path) -> dict[str, list[Path]]:
     products: dict[str, list[Path]] = {}
     for path in filter(Path.is_dir, _entries(folder)):
         if not (photos := pictures_in(path)):
-            raise BadInputError(
-                f"{path} holds no JPEG, PNG, BMP, TIFF or WebP photo. Add some, or remove it."
-            )
+            raise BadInputError(f"{path} holds no JPEG, PNG, BMP, TIFF or WebP photo. Add some, or remove it.")
         if any(unicodedata.category(c) in ("Cs", "Cc") for c in path.name):
             raise BadInputError(f"The folder name {path.name!a} is not plain UTF-8 text. Rename it.")
         products.setdefault(product_name(path.name), []).extend(photos)

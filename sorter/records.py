@@ -126,8 +126,4 @@ class Outcome:
 
     def as_json(self) -> dict[str, object]:
         verdict = self.sighting.verdict.as_json()
-        return (
-            {"id": self.sighting.id}
-            | verdict
-            | {"lane": self.lane, "reason": self.reason and str(self.reason)}
-        )
+        return {"id": self.sighting.id} | verdict | {"lane": self.lane, "reason": self.reason and str(self.reason)}

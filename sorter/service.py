@@ -82,9 +82,7 @@ class Service:
         faults = self._station.faults
         for fault in faults.keys() - before.keys():
             detail = faults[fault] or self._device_errors.get(fault)
-            log.warning(
-                "fault", fault=str(fault), **FAULTS[fault]._asdict(), **({"detail": detail} if detail else {})
-            )
+            log.warning("fault", fault=str(fault), **FAULTS[fault]._asdict(), **({"detail": detail} if detail else {}))
         for fault in before.keys() - faults.keys():
             log.info("fault cleared", fault=str(fault))
         return faults
@@ -139,11 +137,7 @@ class Service:
                 self._wake_link.clear()
                 block, now_s = self._block, time.monotonic()
                 try:
-                    if (
-                        block
-                        and answering
-                        and (_news(block) != _news(written) or now_s - written_s > HEARTBEAT_S)
-                    ):
+                    if block and answering and (_news(block) != _news(written) or now_s - written_s > HEARTBEAT_S):
                         self._link.write(COMMAND_OFFSET, block)
                         written, written_s = block, now_s
                     self._statuses.append((self._link.read(STATUS_OFFSET, BLOCK_REGISTERS), time.monotonic()))

@@ -92,9 +92,7 @@ class Station:
         encoder_mm = self._odometer.position_mm(now_s)
         if encoder_mm is not None and self._anchor_mm is not None and self._status:
             belt_mm, speed_mm_s = encoder_mm + self._anchor_mm, self._odometer.speed_mm_s
-            self._dispatcher.plan(
-                self.watcher.obstacles, belt_mm, speed_mm_s, self._to_count, self._status.stop_count
-            )
+            self._dispatcher.plan(self.watcher.obstacles, belt_mm, speed_mm_s, self._to_count, self._status.stop_count)
         return self._handshake.block(sum(1 << bit for bit, fault in enumerate(Fault) if fault in self.faults))
 
     def begin_shutdown(self) -> None:
@@ -112,9 +110,7 @@ class Station:
         outcomes, self._dispatcher.outcomes = self._dispatcher.outcomes, []
         if self._anchor_mm is None:
             return outcomes
-        return [
-            replace(outcome, encoder=self._to_count(sum(outcome.sighting.span) / 2)) for outcome in outcomes
-        ]
+        return [replace(outcome, encoder=self._to_count(sum(outcome.sighting.span) / 2)) for outcome in outcomes]
 
     def _to_count(self, belt_mm: float) -> int:
         assert self._anchor_mm is not None
@@ -142,9 +138,7 @@ class Station:
             Fault.LINE_STOPPED: self._status and self._status.stop_bits and not no_plc,
         }
         self.faults = {
-            fault: self._wrong_map if fault is Fault.WRONG_MAP else ""
-            for fault, holds in present.items()
-            if holds
+            fault: self._wrong_map if fault is Fault.WRONG_MAP else "" for fault, holds in present.items() if holds
         }
 
 

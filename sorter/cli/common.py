@@ -12,9 +12,7 @@ import typer
 if TYPE_CHECKING:
     from sorter.vision.recognise import Recogniser
 
-AsJson = Annotated[
-    bool, typer.Option("--json", help="Print JSON Lines, and nothing else, on standard output.")
-]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines, and nothing else, on standard output.")]
 ModelFile = Annotated[Path | None, typer.Option("--model", help="A model file, in place of the shipped one.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Where the random numbers start.")]
 
@@ -46,9 +44,7 @@ def start_logging(level: str = "info") -> None:
             for_people if sys.stderr.isatty() else structlog.processors.JSONRenderer(ensure_ascii=False),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda: structlog.PrintLogger(
-            sys.stderr
-        ),  # looked up late: a progress bar replaces it
+        logger_factory=lambda: structlog.PrintLogger(sys.stderr),  # looked up late: a progress bar replaces it
     )
 
 
@@ -60,18 +56,14 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
 
     console = Console(stderr=True)
     columns = (title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4
-    ) as bar:
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4) as bar:
         task = bar.add_task(title, total=total)
         tenths_told = 0
 
         def update(done: int) -> None:
             nonlocal tenths_told
             bar.update(task, completed=done)
-            if (
-                not console.is_terminal and min(10, 10 * done // total) > tenths_told
-            ):  # a log cannot show a bar
+            if not console.is_terminal and min(10, 10 * done // total) > tenths_told:  # a log cannot show a bar
                 tenths_told = 10 * done // total
                 print(f"{title}: {done} of {total}", file=sys.stderr, flush=True)
 

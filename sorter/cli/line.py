@@ -21,9 +21,7 @@ def init(
         raise BadInputError(f"{path} is there already, and was left as it is. Give another folder.")
     with replacing(path) as scratch:
         scratch.write_bytes((ASSETS / "calibration" / "station.toml").read_bytes())
-    print(
-        f"Wrote {path}. It describes the simulated line of `sorter simulate standard --serve`; edit it for yours."
-    )
+    print(f"Wrote {path}. It describes the simulated line of `sorter simulate standard --serve`; edit it for yours.")
 
 
 def run(

@@ -50,9 +50,7 @@ def train(
     try:
         from sorter.training.train import train as teach
     except ModuleNotFoundError as error:
-        raise SorterError(
-            f"Training needs {error.name}. In the checkout, run: pip install '.[train]'"
-        ) from error
+        raise SorterError(f"Training needs {error.name}. In the checkout, run: pip install '.[train]'") from error
     with replacing(output) as scratch, progress_bar("Training", plan.steps) as update:
         training = teach(
             products,
@@ -74,9 +72,7 @@ def train(
         print_json({"model": str(output), "products": products} | counts)
     else:
         print(f"Wrote {output}: {len(products)} products from {len(faces)} photos.")
-        print(
-            f"It names {training.held_out_named} of the {training.held_out} photos that were kept out of training."
-        )
+        print(f"It names {training.held_out_named} of the {training.held_out} photos that were kept out of training.")
 
 
 def classify(

@@ -56,9 +56,7 @@ def demo(
             print(f"{number:4}  {outcome.sighting.verdict.product or '?':28} {where}", file=sys.stderr)
             update(number)
 
-        result = run_live(
-            load_scenario("standard", {"cartons": cartons}), drawn_catalogue(), seed, recogniser, show
-        )
+        result = run_live(load_scenario("standard", {"cartons": cartons}), drawn_catalogue(), seed, recogniser, show)
     _print_result(result, as_json)
 
 
@@ -73,12 +71,8 @@ def simulate(
         typer.Option(help="Lay the photos of DIR/test and DIR/untaught on the belt.", metavar="DIR"),
     ] = None,
     model: ModelFile = None,
-    video: Annotated[
-        Path | None, typer.Option(help="Write the frames to this .mp4, .avi or .mkv file.")
-    ] = None,
-    serve: Annotated[
-        bool, typer.Option("--serve", help="Run only the line, in real time, for `sorter run`.")
-    ] = False,
+    video: Annotated[Path | None, typer.Option(help="Write the frames to this .mp4, .avi or .mkv file.")] = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Run only the line, in real time, for `sorter run`.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a scenario in virtual time, and score where the cartons land."""
@@ -102,9 +96,7 @@ def simulate(
         return
     run = VirtualRun(line, config, recogniser)
     with ExitStack() as stack:
-        write = video and stack.enter_context(
-            video_writer(video, plan.camera.frames_per_s, plan.camera.size_px)
-        )
+        write = video and stack.enter_context(video_writer(video, plan.camera.frames_per_s, plan.camera.size_px))
         update = stack.enter_context(progress_bar("Cartons", plan.cartons))
 
         def on_frame(frame: Frame) -> None:
@@ -145,9 +137,7 @@ def replay(
     items = named = 0
     with ExitStack() as stack:
         write = (
-            stack.enter_context(video_writer(annotate, recording.frames_per_s, (width, height)))
-            if annotate
-            else None
+            stack.enter_context(video_writer(annotate, recording.frames_per_s, (width, height))) if annotate else None
         )
         for sighting in run_replay(recording, view, recogniser, write):
             items, named = items + 1, named + (sighting.verdict.product is not None)
@@ -167,9 +157,7 @@ def _corners(text: str) -> "list[Point]":
     except ValueError:
         numbers = []
     if len(numbers) != 8 or not all(math.isfinite(number) and abs(number) < 1e5 for number in numbers):
-        raise BadInputError(
-            f"--belt is {text}. Give eight numbers with commas, like 0,0,0,479,639,479,639,0."
-        )
+        raise BadInputError(f"--belt is {text}. Give eight numbers with commas, like 0,0,0,479,639,479,639,0.")
     try:
         return check_corners(list(zip(numbers[::2], numbers[1::2], strict=True)))
     except ValueError as error:

@@ -82,11 +82,7 @@ class StationConfig(Settings):
     @field_validator("routes", mode="before")
     @classmethod
     def _one_spelling(cls, routes: Any) -> Any:
-        return (
-            {product_name(name): lane for name, lane in routes.items()}
-            if isinstance(routes, dict)
-            else routes
-        )
+        return {product_name(name): lane for name, lane in routes.items()} if isinstance(routes, dict) else routes
 
     @model_validator(mode="after")
     def _routes_have_gates(self) -> Self:
@@ -113,7 +109,5 @@ def load_station(path: Path) -> StationConfig:
     """Paths in the file count from the file's own folder."""
     config = checked(StationConfig, read_toml(path), path)
     source = config.camera.source
-    camera = config.camera.model_copy(
-        update={"source": source if "://" in source else str(path.parent / source)}
-    )
+    camera = config.camera.model_copy(update={"source": source if "://" in source else str(path.parent / source)})
     return config.model_copy(update={"camera": camera, "model": config.model and path.parent / config.model})

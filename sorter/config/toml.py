@@ -39,9 +39,7 @@ def named_file(name_or_path: str, shipped: Path, what: str) -> Path:
     files = {path.stem: path for path in sorted(shipped.glob("*.toml"))}
     path = files.get(name_or_path, Path(name_or_path))
     if not path.is_file():
-        raise BadInputError(
-            f"There is no {what} {name_or_path}. Give a TOML file, or one of: {', '.join(files)}."
-        )
+        raise BadInputError(f"There is no {what} {name_or_path}. Give a TOML file, or one of: {', '.join(files)}.")
     return path
 
 

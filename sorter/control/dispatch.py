@@ -74,7 +74,7 @@ class Dispatcher:
                 if isinstance(plan, Reason):
                     self._close(order, plan)
                 elif plan is not None:
-                    order.promised_clear = clear
+                    order.promised_clear = plan.clear
                     self._handshake.send(order.sighting.id, _command(plan, to_count, stop_count))
             elif order.sighting.span.tail_mm > watched_mm and order.cancelled_for is None:
                 order.cancelled_for = self._disturbance(order.sighting, order.promised_clear, obstacles())
@@ -106,14 +106,7 @@ class Dispatcher:
 
 
 def _command(stroke: Stroke, to_count: Callable[[float], int], stop_count: int) -> Command:
+    gate = stroke.gate
     return Command(
-        Kind.DIVERT,
-        subject=stroke.gate.lane,
-        stop_count=stop_count,
-        stroke_ms=stroke.gate.stroke_ms,
-        return_ms=stroke.gate.return_ms,
-        clear_from=to_count(stroke.clear_from_mm),
-        lead=to_count(stroke.lead_mm),
-        tail=to_count(stroke.tail_mm),
-        clear_until=to_count(stroke.clear_until_mm),
+        Kind.DIVERT, gate.lane, stop_count, gate.stroke_ms, gate.return_ms, *map(to_count, stroke.marks_mm())
     )

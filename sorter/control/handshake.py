@@ -93,8 +93,6 @@ class Handshake:
         )
 
     def _drop_waiting(self) -> list[Report]:
-        reports: list[Report] = [
-            (item_id, Result.FLUSHED) for item_id, _ in self._waiting if item_id is not None
-        ]
+        reports: list[Report] = [(item_id, Result.FLUSHED) for item_id, _ in self._waiting if item_id is not None]
         self._waiting.clear()
         return reports

@@ -67,6 +67,4 @@ class Odometer:
         if gap_s > LONGEST_GAP_S:
             return None
         share = (self._times_s[after] - time_s) / gap_s
-        return (
-            self._counts[after] - share * (self._counts[after] - self._counts[after - 1])
-        ) / self._counts_per_mm
+        return (self._counts[after] - share * (self._counts[after] - self._counts[after - 1])) / self._counts_per_mm

@@ -1,25 +1,33 @@
 """Works out a gate's stroke for one carton, in belt position, or why there can be none."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sorter.config.station import GateConfig, StationConfig
 from sorter.records import Obstacle, Reason, Sighting, Span
 
-LINK_S = 0.03  # allowed for a command to reach the PLC, beyond its scan
+LINK_MS = 30  # allowed for a command to reach the PLC, beyond its scan
 FURTHEST_CLEAR_MM = 20_000  # keeps counts far from where they wrap
-SPEED_ALLOWANCE = 1.25  # before sending, try to see enough clear belt for the line to speed up this much
+HELD_BACK = 0.03  # of the view's length
+WANTED_SPARE = 0.5  # of the belt that the gate's return needs; with less, it pays to look again
 
 
 @dataclass(frozen=True, slots=True)
 class Stroke:
-    """Four belt positions, in their order."""
-
     gate: GateConfig
-    clear_from_mm: float  # whatever is ahead has left the gate, so it may move
-    lead_mm: float  # the carton reaches the gate, which must be out
-    tail_mm: float  # the carton has left the gate
-    clear_until_mm: float  # whatever is behind reaches the gate, which must be home
+    item: Span
+    clear: Span  # the belt around the item that is promised to hold nothing else
+    reach_mm: float  # from the gate's middle to its end, with the position error
+
+    def marks_mm(self) -> tuple[float, float, float, float]:
+        """The belt positions at which the gate may move, must be out, may go back, and must be home."""
+        enters_mm, leaves_mm = (self.gate.from_camera_mm + side * self.reach_mm for side in (-1, 1))
+        return (
+            self.clear.lead_mm + leaves_mm,
+            self.item.lead_mm + enters_mm,
+            self.item.tail_mm + leaves_mm,
+            self.clear.tail_mm + enters_mm,
+        )
 
 
 def clear_around(item: Sighting, obstacles: Iterable[Obstacle]) -> Span:
@@ -38,28 +46,24 @@ def plan_stroke(
     item: Span, clear: Span, gate: GateConfig, config: StationConfig, belt_mm: float, speed_mm_s: float
 ) -> Stroke | Reason | None:
     """None means not yet: the belt behind the carton is still coming into a good view."""
-    reach_mm = gate.length_mm / 2 + config.belt.position_error_mm
-    stroke = Stroke(
-        gate,
-        clear_from_mm=clear.lead_mm + gate.from_camera_mm + reach_mm,
-        lead_mm=item.lead_mm + gate.from_camera_mm - reach_mm,
-        tail_mm=item.tail_mm + gate.from_camera_mm + reach_mm,
-        clear_until_mm=clear.tail_mm + gate.from_camera_mm - reach_mm,
-    )
+    stroke = Stroke(gate, item, clear, gate.length_mm / 2 + config.belt.position_error_mm)
+    may_move_mm, out_mm, may_return_mm, home_mm = stroke.marks_mm()
 
     def travel_mm(gate_ms: float) -> float:
         return max(speed_mm_s, 0) * (gate_ms + config.plc.scan_ms) / 1000
 
-    spare_mm = stroke.lead_mm - belt_mm - travel_mm(gate.stroke_ms + 1000 * LINK_S)
-    if spare_mm < 0:
+    time_in_hand_mm = out_mm - belt_mm - travel_mm(gate.stroke_ms + LINK_MS)
+    if time_in_hand_mm < 0:
         return Reason.TOO_LATE
-    if stroke.lead_mm - stroke.clear_from_mm < travel_mm(gate.stroke_ms):
+    if out_mm - may_move_mm < travel_mm(gate.stroke_ms):
         return Reason.TOO_CLOSE
     # The follower's place is settled once it is under the camera.
-    can_wait = clear.tail_mm > belt_mm and spare_mm > max(
-        3 * travel_mm(1000 * LINK_S), config.belt.length_mm / 10
-    )
-    room_mm = stroke.clear_until_mm - stroke.tail_mm
-    if room_mm >= travel_mm(gate.return_ms) * (SPEED_ALLOWANCE if can_wait else 1):
-        return stroke
-    return None if can_wait else Reason.TOO_CLOSE
+    can_wait = clear.tail_mm > belt_mm and time_in_hand_mm > max(travel_mm(3 * LINK_MS), config.belt.length_mm / 10)
+    spare_mm = home_mm - may_return_mm - travel_mm(gate.return_ms)
+    if can_wait and spare_mm < WANTED_SPARE * travel_mm(gate.return_ms):
+        return None
+    if spare_mm < 0:
+        return Reason.TOO_CLOSE
+    # Spare belt lets the line speed up. Some is held back, in case the follower proves a little nearer.
+    held_back_mm = min(spare_mm / 2, HELD_BACK * config.belt.length_mm)
+    return replace(stroke, clear=Span(clear.lead_mm, clear.tail_mm - held_back_mm))

@@ -73,13 +73,9 @@ def decode_status(registers: Sequence[int], high_word_first: bool) -> Status:
     if registers[0] != SIGNATURE:
         if SIGNATURE in registers:
             raise WrongMapError(f"Add {registers.index(SIGNATURE)} to plc.base_address.")
-        raise WrongMapError(
-            "The sorter's signature is not at plc.base_address. Addresses count from 0, not 40001."
-        )
+        raise WrongMapError("The sorter's signature is not at plc.base_address. Addresses count from 0, not 40001.")
     if registers[1] != MAP_VERSION:
-        raise WrongMapError(
-            f"The PLC has map version {registers[1]}. Load the program for version {MAP_VERSION}."
-        )
+        raise WrongMapError(f"The PLC has map version {registers[1]}. Load the program for version {MAP_VERSION}.")
     if double(2) != WORD_ORDER_PROBE:
         raise WrongMapError("The words of 32-bit values are the other way round. Change plc.word_order.")
     return Status(

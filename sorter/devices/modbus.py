@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pymodbus.client import ModbusTcpClient
 from pymodbus.exceptions import ModbusException
-from pymodbus.pdu import ModbusPdu
+from pymodbus.pdu import ModbusPdu, PDUexception
 
 from sorter.config.station import PlcConfig
 from sorter.errors import DeviceError
@@ -25,13 +25,11 @@ class ModbusLink:
 
     def read(self, offset: int, count: int) -> list[int]:
         reply = self._ask(
-            lambda: self._client.read_holding_registers(
-                self._base + offset, count=count, device_id=self._unit
-            )
+            lambda: self._client.read_holding_registers(self._base + offset, count=count, device_id=self._unit)
         )
         if len(reply.registers) != count:
             raise DeviceError(f"The PLC sent {len(reply.registers)} registers in place of {count}.")
-        return reply.registers
+        return list(reply.registers)
 
     def write(self, offset: int, registers: list[int]) -> None:
         self._ask(lambda: self._client.write_registers(self._base + offset, registers, device_id=self._unit))
@@ -45,8 +43,6 @@ class ModbusLink:
         except (ModbusException, OSError) as error:
             self.close()  # on a fresh connection, a late reply cannot be taken for the next one
             raise DeviceError(str(error)) from error
-        if reply.isError():
-            raise DeviceError(
-                f"Modbus exception {reply.exception_code}. Check plc.base_address and plc.unit_id."
-            )
+        if isinstance(reply, PDUexception):
+            raise DeviceError(f"Modbus exception {reply.exception_code}. Check plc.base_address and plc.unit_id.")
         return reply

@@ -55,15 +55,11 @@ class Recording:
         finally:
             capture.release()
         if time_s is not None and time_s + 3 / self.frames_per_s < 0.9 * length_s:
-            raise BadInputError(
-                f"{self._path} breaks off after {time_s:.1f} s of {length_s:.1f} s. Copy it again."
-            )
+            raise BadInputError(f"{self._path} breaks off after {time_s:.1f} s of {length_s:.1f} s. Copy it again.")
 
 
 @contextmanager
-def video_writer(
-    path: Path, frames_per_s: float, size_px: tuple[int, int]
-) -> Iterator[Callable[[Array], None]]:
+def video_writer(path: Path, frames_per_s: float, size_px: tuple[int, int]) -> Iterator[Callable[[Array], object]]:
     codec = CODECS.get(path.suffix.lower())
     if codec is None:
         raise BadInputError(f"Cannot write {path}. End the video's name with one of {', '.join(CODECS)}.")

@@ -16,7 +16,7 @@ def draw_belt_loop(belt: Belt, view_px: int, px_per_mm: float, rng: Generator) -
     length_px, width_px = LOOP_VIEWS * view_px, round(belt.width_mm * px_per_mm)
     shade = np.ones((width_px, length_px), np.float32)
     if belt.picture is None:
-        surface = np.full((width_px, length_px, 3), belt.colour_rgb[::-1], np.uint8)
+        surface: Array = np.full((width_px, length_px, 3), belt.colour_rgb[::-1], np.uint8)
         for along_mm, across_mm, share in [
             (2, 2, 0.8),
             (400, 6, 0.4),

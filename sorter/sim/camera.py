@@ -71,11 +71,8 @@ class Camera:
 
     def _draw_cartons(self, frame: Array, moment: Moment) -> None:
         self._sprites = {
-            id(carton): self._sprites.get(id(carton))
-            or Sprite(carton, read_picture(carton.face), self._scenario)
-            for carton in sorted(
-                moment.cartons, key=lambda carton: carton.size_mm[2]
-            )  # the tall hide the low
+            id(carton): self._sprites.get(id(carton)) or Sprite(carton, read_picture(carton.face), self._scenario)
+            for carton in sorted(moment.cartons, key=lambda carton: carton.size_mm[2])  # the tall hide the low
         }
         placed = []
         for sprite in self._sprites.values():
@@ -107,8 +104,6 @@ class Camera:
 
 def _light_map(width: int, height: int, falloff: float, rng: Generator) -> Array:
     """Brightest a little off the middle, as under one lamp."""
-    x, y = np.meshgrid(
-        np.linspace(-1, 1, 32) + rng.uniform(-0.3, 0.3), np.linspace(-1, 1, 32) + rng.uniform(-0.3, 0.3)
-    )
+    x, y = np.meshgrid(np.linspace(-1, 1, 32) + rng.uniform(-0.3, 0.3), np.linspace(-1, 1, 32) + rng.uniform(-0.3, 0.3))
     light = cv2.resize(1 - falloff * (x**2 + y**2) / 2, (width, height)).clip(0, 1)
-    return cv2.cvtColor(np.rint(255 * light).astype(np.uint8), cv2.COLOR_GRAY2BGR)
+    return np.asarray(cv2.cvtColor(np.rint(255 * light).astype(np.uint8), cv2.COLOR_GRAY2BGR))

@@ -7,7 +7,7 @@ from sorter.config.toml import read_toml
 from sorter.errors import BadInputError
 from sorter.files import ASSETS, photos_by_product, pictures_in
 
-ARTWORK = ASSETS / "sim" / "artwork"
+ARTWORK = ASSETS / "artwork"
 PHOTO_CARTON_MM = (400, 150, 150)  # one size for all, so that size gives nothing away
 
 
@@ -38,11 +38,7 @@ def drawn_catalogue() -> Catalogue:
 
 def photo_catalogue(folder: Path) -> Catalogue:
     if not (folder / "test").is_dir():
-        raise BadInputError(
-            f"{folder} has no folder `test`. Put one folder of photos for each product in it."
-        )
-    taught = [
-        Product(name, faces, PHOTO_CARTON_MM) for name, faces in photos_by_product(folder / "test").items()
-    ]
+        raise BadInputError(f"{folder} has no folder `test`. Put one folder of photos for each product in it.")
+    taught = [Product(name, faces, PHOTO_CARTON_MM) for name, faces in photos_by_product(folder / "test").items()]
     strangers = pictures_in(folder / "untaught") if (folder / "untaught").is_dir() else []
     return Catalogue(taught, [Product(face.parent.name, [face], PHOTO_CARTON_MM) for face in strangers])

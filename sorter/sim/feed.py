@@ -12,6 +12,7 @@ from sorter.records import Array
 from sorter.sim.catalogue import Catalogue, Product
 from sorter.sim.scenario import Scenario
 
+DECK = 20
 SIDE_CLEARANCE = 0.04  # of the belt's width: guides keep cartons this far from its edges
 
 
@@ -56,14 +57,15 @@ def lay_cartons(scenario: Scenario, catalogue: Catalogue, rng: Generator) -> lis
     lanes = catalogue.lanes(scenario.gates.count)
     if missing := set(feed.products or ()) - set(lanes):
         raise BadInputError(f"feed.products names {min(missing)}. Use some of: {', '.join(lanes)}.")
-    taught = [
-        product for product in catalogue.taught if feed.products is None or product.name in feed.products
-    ]
+    taught = [product for product in catalogue.taught if feed.products is None or product.name in feed.products]
     half_width_mm = scenario.belt.width_mm * (0.5 - SIDE_CLEARANCE)
     cartons: list[Carton] = []
+    deck: list[bool] = []
     free_from_mm, has_partner = feed.first_mm, True
     while len(cartons) < scenario.cartons:
-        is_stranger = bool(catalogue.untaught) and rng.random() < feed.strangers
+        if not deck:  # dealt like cards, so that even a short run has its share of strangers
+            deck = list(rng.permutation(DECK) < DECK * feed.strangers + rng.random() - 1)
+        is_stranger = bool(deck.pop() and catalogue.untaught)
         products = catalogue.untaught if is_stranger else taught
         product = products[rng.integers(len(products))]
         carton = _new_carton(product, None if is_stranger else lanes[product.name], scenario, rng)
@@ -75,9 +77,7 @@ def lay_cartons(scenario: Scenario, catalogue: Catalogue, rng: Generator) -> lis
             room_mm = half_width_mm - carton.reach_mm[1]
             if room_mm < 0:
                 raise BadInputError(f"{product.name} does not fit the belt. Widen it, or set feed.size_mm.")
-            carton.place_mm = (
-                free_from_mm + (rng.uniform(*feed.gap_mm) if cartons else 0) + carton.reach_mm[0]
-            )
+            carton.place_mm = free_from_mm + (rng.uniform(*feed.gap_mm) if cartons else 0) + carton.reach_mm[0]
             carton.across_mm = rng.uniform(-room_mm, room_mm)
         free_from_mm = max(free_from_mm, carton.tail_mm)
         cartons.append(carton)
@@ -108,6 +108,6 @@ def _against(first: Carton, second: Carton, rng: Generator) -> Carton:
     return replace(
         second,
         angle_rad=first.angle_rad,
-        place_mm=first.place_mm + behind * along_mm,
+        place_mm=float(first.place_mm + behind * along_mm),
         across_mm=first.across_mm - behind * across_mm,
     )

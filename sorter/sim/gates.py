@@ -10,14 +10,16 @@ class GateRow:
     def __init__(self, gates: Gates, cartons_near: Callable[[float, float], list[Carton]]) -> None:
         self.strokes = 0
         self._gates = gates
+        self._driven: set[int] = set()
         self._cartons_near = cartons_near
         self._raised: dict[int, float] = {}  # by lane: 0 is home, 1 fully up
 
     def step(self, driven: set[int], step_ms: float, from_mm: float, to_mm: float) -> None:
         """Moves the gates while the belt goes from one position to the next."""
         travel_mm = to_mm - from_mm
+        self.strokes += len(driven - self._driven)
+        self._driven = driven
         for lane in sorted(driven | set(self._raised)):
-            self.strokes += lane not in self._raised
             raised = self._raised.pop(lane, 0.0)
             if lane in driven:
                 rising = min(1, (1 - raised) * self._gates.stroke_ms / step_ms)
@@ -34,13 +36,7 @@ class GateRow:
         centre_mm, half_mm = self._gates.centre_mm(lane), self._gates.length_mm / 2
         first_mm, last_mm = from_mm - centre_mm - half_mm, to_mm - centre_mm + half_mm
         for carton in self._cartons_near(first_mm, last_mm):
-            if (
-                carton.lead_mm < last_mm
-                and carton.tail_mm > first_mm
-                and carton.moved_by_lane in (None, lane)
-            ):
+            if carton.lead_mm < last_mm and carton.tail_mm > first_mm and carton.moved_by_lane in (None, lane):
                 carton.moved_by_lane = lane
-                carried_mm = min(carton.tail_mm, to_mm - centre_mm) - max(
-                    carton.lead_mm, up_from_mm - centre_mm
-                )
+                carried_mm = min(carton.tail_mm, to_mm - centre_mm) - max(carton.lead_mm, up_from_mm - centre_mm)
                 carton.carried_mm += max(0, carried_mm)

@@ -89,9 +89,7 @@ class Line:
 
     def _scan(self) -> None:
         step_s = self.scenario.plc.scan_ms / 1000
-        wanted_mm_s = (
-            0 if self._stop or self.plc.stop_bits else min(self._set_speed_mm_s, self.speed_limit_mm_s)
-        )
+        wanted_mm_s = 0 if self._stop or self.plc.stop_bits else min(self._set_speed_mm_s, self.speed_limit_mm_s)
         most_mm_s = self.scenario.belt.acceleration_mm_s2 * step_s
         change_mm_s = min(max(wanted_mm_s - self.speed_mm_s, -most_mm_s), most_mm_s)
         before_mm = self.belt_mm
@@ -115,9 +113,7 @@ class Line:
                 self._set_speed_mm_s = event.speed_mm_s
             case "stop":
                 self._stop = event
-                self._after(
-                    event.for_s + self.speed_mm_s / self.scenario.belt.acceleration_mm_s2, self._go_on
-                )
+                self._after(event.for_s + self.speed_mm_s / self.scenario.belt.acceleration_mm_s2, self._go_on)
             case "emergency_stop":
                 self.plc.emergency_stop = True
                 self._after(event.for_s, self._release_emergency_stop)

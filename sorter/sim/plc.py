@@ -88,9 +88,7 @@ class VirtualPlc:
         block = struct.pack(">20H", *self.registers[COMMAND_AT:])
         if binascii.crc_hqx(block, 0xFFFF) != 0:  # a block followed by its own CRC sums to zero
             return
-        session, heartbeat, seen_outcome, _, number, kind, subject, stop_count = struct.unpack_from(
-            ">8H", block
-        )
+        session, heartbeat, seen_outcome, _, number, kind, subject, stop_count = struct.unpack_from(">8H", block)
         if session != self.session and number == 0:
             self._drop_waiting(FLUSHED)
             for job in self._jobs:
@@ -136,9 +134,7 @@ class VirtualPlc:
                 self._finish(job, LATE)
             elif job.lane in self.lanes_full:
                 self._finish(job, LANE_FULL)
-            elif self._counts_to(job.clear_from) > 0:
-                self._finish(job, TOO_CLOSE)
-            elif self._counts_to(job.clear_until) - self._counts_to(job.tail) < way_home:
+            elif self._counts_to(job.clear_from) > 0 or (job.clear_until - job.tail) % 2**32 < way_home:
                 self._finish(job, TOO_CLOSE)
             else:
                 job.firing = True

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 from sorter.config.toml import Settings, checked, named_file, overlaid, read_toml
 from sorter.files import ASSETS
 
-SCENARIOS = ASSETS / "sim" / "scenarios"
+SCENARIOS = ASSETS / "scenarios"
 MAX_CARTONS = 1_000_000
 
 
@@ -134,9 +134,7 @@ class Scenario(Settings):
     def _belt_is_in_view(self) -> Self:
         across_mm = self.camera.size_px[1] / self.camera.px_per_mm
         if self.belt.width_mm > across_mm:
-            raise ValueError(
-                f"the camera sees {math.floor(across_mm)} mm across. Make belt.width_mm no more."
-            )
+            raise ValueError(f"the camera sees {math.floor(across_mm)} mm across. Make belt.width_mm no more.")
         return self
 
 

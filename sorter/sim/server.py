@@ -38,9 +38,7 @@ class LineServer:
             listener = socket.create_server((LOOPBACK, camera_port))
             self.plc_port = loop.run_until_complete(self._serve_plc(plc_port))
         except (OSError, RuntimeError) as error:
-            raise BadInputError(
-                f"Port {plc_port} or {camera_port} is in use. Stop the other simulator."
-            ) from error
+            raise BadInputError(f"Port {plc_port} or {camera_port} is in use. Stop the other simulator.") from error
         self.camera_port: int = listener.getsockname()[1]
         threading.Thread(target=loop.run_forever, daemon=True).start()
         threading.Thread(target=self._serve_camera, args=[listener], daemon=True).start()
@@ -84,7 +82,7 @@ class LineServer:
         device = SimDevice(1, [SimData(0, count=REGISTERS, datatype=DataType.REGISTERS)], action=on_access)
         self._modbus = ModbusTcpServer(device, address=(LOOPBACK, port))
         await self._modbus.serve_forever(background=True)
-        return int(self._modbus.transport.sockets[0].getsockname()[1])  # type: ignore[union-attr]
+        return int(self._modbus.transport.sockets[0].getsockname()[1])  # type: ignore[attr-defined]
 
     def _serve_camera(self, listener: socket.socket) -> None:
         while True:

@@ -70,12 +70,12 @@ def _shifted(face: Array, donor: Array, rng: Generator) -> Array:
 def _two_cartons(face: Array, donor: Array, rng: Generator) -> Array:
     pair = np.concatenate([face, donor if rng.random() < 0.7 else face], axis=int(rng.integers(2)))
     pair = cv2.resize(pair, face.shape[:2], interpolation=cv2.INTER_AREA)
-    return np.ascontiguousarray(np.rot90(pair, rng.integers(2)))
+    return np.ascontiguousarray(np.rot90(pair, int(rng.integers(2))))
 
 
 def _piece(face: Array, donor: Array, rng: Generator) -> Array:
-    piece = np.rot90(face, rng.integers(4))[: round(len(face) * rng.uniform(0.3, 0.65))]
-    return cv2.resize(np.ascontiguousarray(np.rot90(piece, rng.integers(4))), face.shape[:2])
+    piece = np.rot90(face, int(rng.integers(4)))[: round(len(face) * rng.uniform(0.3, 0.65))]
+    return cv2.resize(np.ascontiguousarray(np.rot90(piece, int(rng.integers(4)))), face.shape[:2])
 
 
 def _something_else(face: Array, donor: Array, rng: Generator) -> Array:

@@ -22,7 +22,7 @@ class Face:
 def load_faces(folder: Path, size_px: int) -> tuple[list[str], list[Face]]:
     """The product names, and one face for each distinct photo."""
     photos = photos_by_product(folder)
-    faces = []
+    faces: list[Face] = []
     first_copy: dict[bytes, tuple[Path, int]] = {}
     for label, (product, paths) in enumerate(photos.items()):
         before = len(faces)
@@ -31,14 +31,10 @@ def load_faces(folder: Path, size_px: int) -> tuple[list[str], list[Face]]:
             digest = hashlib.sha256(picture.data).digest()
             first_path, first_label = first_copy.setdefault(digest, (path, label))
             if first_label != label:
-                raise BadInputError(
-                    f"{first_path} and {path} are the same photo. Keep it in one product only."
-                )
+                raise BadInputError(f"{first_path} and {path} are the same photo. Keep it in one product only.")
             if first_path == path:
                 sides = picture.shape[:2]
                 faces.append(Face(upright(picture, size_px), max(sides) / min(sides), label))
         if len(faces) - before < MIN_PHOTOS:
-            raise BadInputError(
-                f"{product} needs at least {MIN_PHOTOS} different photos. Add more; 20 is good."
-            )
+            raise BadInputError(f"{product} needs at least {MIN_PHOTOS} different photos. Add more; 20 is good.")
     return list(photos), faces

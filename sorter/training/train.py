@@ -67,9 +67,7 @@ def train(
     model = Model(card, to_int8_onnx(network, examples))
     recogniser = Recogniser(model)
     card.threshold = _fit_threshold(recogniser, held_out, rng)
-    named = sum(
-        recogniser.verdict([recogniser.look(f.square_bgr)]).product == products[f.label] for f in held_out
-    )
+    named = sum(recogniser.verdict([recogniser.look(f.square_bgr)]).product == products[f.label] for f in held_out)
     return Training(model, len(held_out), named)
 
 
@@ -100,9 +98,7 @@ def _layers_for(network: Network, products: Sequence[str], start: Model) -> list
     order = [row or 0 for row in rows]
     layers.append((weight[order] * kept[:, None], bias[order] * kept))
     if [weight.shape for weight, _ in layers] != [layer.weight.shape for layer in network.weighted_layers()]:
-        raise BadInputError(
-            f"The model to start from has another network. Use its recipe, {start.card.recipe}."
-        )
+        raise BadInputError(f"The model to start from has another network. Use its recipe, {start.card.recipe}.")
     return layers
 
 
@@ -111,9 +107,7 @@ def _fit(
 ) -> None:
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, recipe.learning_rate, recipe.steps, pct_start=0.15
-    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.learning_rate, recipe.steps, pct_start=0.15)
     bf16 = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()  # emulated, it is slower than float
     for step in range(recipe.steps):
         squares, labels = lessons.batch()

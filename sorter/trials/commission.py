@@ -36,9 +36,7 @@ def station_for(
             | gates.model_dump(include={"length_mm", "stroke_ms", "return_ms"})
             for lane in range(1, gates.count + 1)
         ],
-        "routes": {
-            name: lane for name, lane in catalogue.lanes(gates.count).items() if name in known_products
-        },
+        "routes": {name: lane for name, lane in catalogue.lanes(gates.count).items() if name in known_products},
     }
     settings = overlaid(overlaid(true_settings, scenario.station), changes or {})
     return checked(StationConfig, settings, "The station that this scenario describes")

@@ -17,7 +17,7 @@ NAMED_BGR, REJECTED_BGR, PENDING_BGR, BELT_BGR = (80, 220, 80), (70, 70, 255), (
 
 
 def replay(
-    recording: Recording, view: BeltView, recogniser: Recogniser, write: Callable[[Array], None] | None = None
+    recording: Recording, view: BeltView, recogniser: Recogniser, write: Callable[[Array], object] | None = None
 ) -> Iterator[Sighting]:
     """The items that crossed the middle of the view. `write` gets each frame with outlines and names on it."""
     view.check_fits(recording.first_bgr)
@@ -47,7 +47,8 @@ def _opening_samples(frames: Iterable[Frame], view: BeltView) -> list[Array]:
             last_kept = coarse
             if len(samples) == LOOK_AHEAD:
                 break
-    return samples[:: max(1, len(samples) // SAMPLES)]
+    # Not every n-th, which could fall in step with evenly spaced cartons.
+    return [samples[index] for index in np.random.default_rng(0).permutation(len(samples))[: 2 * SAMPLES]]
 
 
 def _annotated(frame_bgr: Array, watcher: Watcher, sightings: dict[int, Sighting]) -> Array:
@@ -66,7 +67,5 @@ def _annotated(frame_bgr: Array, watcher: Watcher, sightings: dict[int, Sighting
         outline_px = np.rint(view.to_px(track.blob.hull_mm)).astype(np.int32)
         cv2.polylines(picture, [outline_px], True, colour, thickness, cv2.LINE_AA)
         left, top = outline_px.min(axis=0).tolist()
-        cv2.putText(
-            picture, label, (max(left, 0), max(top - 4, text_px)), colour, cv2.FontFace("uni"), text_px
-        )
+        cv2.putText(picture, label, (max(left, 0), max(top - 4, text_px)), colour, cv2.FontFace("uni"), text_px)
     return picture

@@ -28,9 +28,7 @@ class Result:
         }
 
 
-def judge(
-    cartons: Sequence[Carton], outcomes: Sequence[Outcome], first_count: int, counts_per_mm: float
-) -> Result:
+def judge(cartons: Sequence[Carton], outcomes: Sequence[Outcome], first_count: int, counts_per_mm: float) -> Result:
     """`first_count` is the encoder's count at the start of the belt."""
     places_mm = [carton.place_mm for carton in cartons]
     nearest: dict[int, tuple[float, Outcome]] = {}
@@ -41,9 +39,7 @@ def judge(
         # A carton may lie a little before the start.
         place_mm = ((outcome.encoder - first_count + 2**24) % 2**32 - 2**24) / counts_per_mm
         half_mm = (outcome.sighting.span.tail_mm - outcome.sighting.span.lead_mm) / 2
-        covered = range(
-            bisect_left(places_mm, place_mm - half_mm), bisect_left(places_mm, place_mm + half_mm)
-        )
+        covered = range(bisect_left(places_mm, place_mm - half_mm), bisect_left(places_mm, place_mm + half_mm))
         phantoms += not covered
         for index in covered:
             distance_mm = abs(places_mm[index] - place_mm)

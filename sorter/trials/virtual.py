@@ -42,9 +42,7 @@ class VirtualRun:
             self._started = True
         frame = None
         if now_s == self._next_poll_s:
-            self.station.on_status(
-                self.line.plc.registers[STATUS_OFFSET : STATUS_OFFSET + BLOCK_REGISTERS], now_s
-            )
+            self.station.on_status(self.line.plc.registers[STATUS_OFFSET : STATUS_OFFSET + BLOCK_REGISTERS], now_s)
             self._next_poll_s += self.station.poll_s
         else:
             self._frames += 1
@@ -63,6 +61,4 @@ class VirtualRun:
         self.station.begin_shutdown()
         self.station.finish()
         self.outcomes += self.station.take_outcomes()
-        return judge(
-            self.line.cartons, self.outcomes, self.line.first_count, self.line.scenario.plc.counts_per_mm
-        )
+        return judge(self.line.cartons, self.outcomes, self.line.first_count, self.line.scenario.plc.counts_per_mm)

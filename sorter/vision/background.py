@@ -17,8 +17,11 @@ PLANES_TO_BGR = np.linalg.inv(PLANES)
 COLOUR, BRIGHTER, DARKER, STEP = range(4)
 LEAST_LEVELS = np.array([6, 14, 14, 7], np.float32)[:, None, None]
 LEAST_SHARES = np.array([0.06, 0.25, 0.55, 0.04], np.float32)[:, None, None]
+FAINT_SHARE = 0.06
+UNEVEN_FACTOR = 3
 TEXTURE_FACTOR = 2.5  # how far above the belt's own usual peaks a difference must stand
 TEXTURE_QUANTILE = 0.2  # low, so that it describes the gaps however busy the belt is
+WIDEST_BAND = 11  # cells
 GAIN_GRID = np.s_[3::7, 3::7]
 
 
@@ -28,6 +31,7 @@ class Comparison:
     planes: Array  # (3, rows, columns), with that gain taken out
     brighter_by: Array  # (rows, columns), signed
     differences: Array  # (4, rows, columns)
+    unevenness: float  # how much brighter than the rest the brightest bare belt is, as a share
 
 
 class Background:
@@ -39,7 +43,7 @@ class Background:
         self._refresh()
         anywhere = np.ones(stack.shape[1:3], bool)
         peaks = np.sort([_local_peaks(self.compare(small, anywhere)) for small in small_pictures], axis=0)
-        self._peaks = peaks[int(TEXTURE_QUANTILE * len(peaks))]
+        self._peaks = _without_traffic(peaks[int(TEXTURE_QUANTILE * len(peaks))])
         self._refresh()
 
     def compare(self, small_bgr: Array, bare: Array) -> Comparison:
@@ -48,14 +52,28 @@ class Background:
         on_belt = ratios[bare[GAIN_GRID]]
         if len(on_belt) < ratios.size / 30:
             on_belt = ratios.reshape(-1, 3)
-        gain_bgr = np.sort(on_belt, axis=0)[len(on_belt) // 2]
+        ranked = np.sort(on_belt, axis=0)
+        gain_bgr = ranked[len(ranked) * 2 // 3]  # above the median, since shadows only ever darken
+        unevenness = float(ranked[len(ranked) * 9 // 10, 1] / gain_bgr[1] - 1)
         planes = _planes(small_bgr, gain_bgr)
         differences = np.empty((4, *planes.shape[1:]), np.float32)
         differences[COLOUR] = colour_difference(planes, self._tints)
         brighter_by = np.subtract(planes[0], self._planes[0], out=differences[BRIGHTER])
         np.negative(brighter_by, out=differences[DARKER])
         cv2.morphologyEx(brighter_by, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8), differences[STEP])
-        return Comparison(gain_bgr, planes, brighter_by, differences)
+        return Comparison(gain_bgr, planes, brighter_by, differences, unevenness)
+
+    def over_limits(self, comparison: Comparison) -> Array:
+        """For each kind of difference, the cells where it is more than belt and light can explain."""
+        over: Array = comparison.differences > self.limits
+        if (share := UNEVEN_FACTOR * comparison.unevenness) > LEAST_SHARES[BRIGHTER]:
+            over[BRIGHTER] &= comparison.brighter_by > share * self._planes[0]
+        return over
+
+    def slightly_brighter(self, comparison: Comparison) -> Array:
+        """Cells that may be a white carton on a pale belt. The more even the light, the less it takes."""
+        share = np.float32(max(FAINT_SHARE, UNEVEN_FACTOR * comparison.unevenness))
+        return np.asarray(comparison.brighter_by > np.maximum(share * self._planes[0], self._faint_limit))
 
     def adapt(self, comparison: Comparison, bare: Array) -> None:
         """Follows slow changes. Steps are small and bounded, so whatever rides by leaves no trace."""
@@ -67,8 +85,7 @@ class Background:
     def looks_like_belt(self, colours_bgr: Array, cells_xy: Array, gain_bgr: Array) -> Array:
         """Which of these colours the belt could have at those cells, in light or in shadow."""
         x, y = (
-            np.clip(np.rint(cells_xy[..., axis]), 0, self.limits.shape[2 - axis] - 1).astype(int)
-            for axis in (0, 1)
+            np.clip(np.rint(cells_xy[..., axis]), 0, self.limits.shape[2 - axis] - 1).astype(int) for axis in (0, 1)
         )
         planes = _planes(colours_bgr, gain_bgr)
         belt = self._planes[0, y, x]
@@ -82,9 +99,10 @@ class Background:
         brightness = np.maximum(self._planes[0], 1)
         self._tints = self._planes[1:] / np.maximum(brightness, 16)  # near black, colour is mostly noise
         self._grid_bgr = np.maximum(np.moveaxis(self._planes, 0, 2)[GAIN_GRID] @ PLANES_TO_BGR.T + 1, 1)
-        self.limits = np.maximum(
-            np.maximum(LEAST_LEVELS, LEAST_SHARES * brightness), TEXTURE_FACTOR * self._peaks
-        )
+        least = np.maximum(LEAST_LEVELS, LEAST_SHARES * brightness)
+        least[COLOUR] += 0.12 * np.abs(self._planes[1:]).max(axis=0)  # a coloured belt's tint varies with the light
+        self._faint_limit = np.maximum(TEXTURE_FACTOR * self._peaks[BRIGHTER], LEAST_LEVELS[STEP])
+        self.limits = np.maximum(least, TEXTURE_FACTOR * self._peaks)
 
 
 def colour_difference(planes: Array, belt_tints: Array) -> Array:
@@ -106,6 +124,18 @@ def _local_peaks(comparison: Comparison) -> Array:
     return cv2.dilate(differences.reshape(-1, columns), stretch).reshape(differences.shape)
 
 
+def _without_traffic(peaks: Array) -> Array:
+    """A line of cartons with short gaps passes for texture, and the station would go blind just there.
+
+    Real texture covers the belt's whole width, or is a narrow band of light and dark such as a row of holes.
+    """
+    usual = 1.5 * np.maximum(np.quantile(peaks, 0.25, axis=1, keepdims=True), 0)
+    wide = np.stack([cv2.morphologyEx(kind, cv2.MORPH_OPEN, np.ones((WIDEST_BAND, 1), np.uint8)) for kind in peaks])
+    narrow = np.where(wide > 2 * np.maximum(usual, LEAST_LEVELS), 0, peaks)
+    narrow[COLOUR] = 0
+    return np.asarray(np.maximum(np.minimum(peaks, usual), narrow), np.float32)
+
+
 def _in_one_light(stack: Array) -> Array:
     grids = stack[:, ::4, ::4] + 1
     gains = np.median(grids / np.median(grids, axis=0), axis=(1, 2))
@@ -123,8 +153,14 @@ def _likeliest_belt(stack: Array) -> Array:
     for walk in (range(1, rows // 2), range(rows - 2, rows // 2 - 1, -1)):
         for row in walk:
             before = cv2.medianBlur(belt[row - walk.step][None], 5)[0]
-            alike = (np.abs(stack[:, row] - before) < 6 + 0.1 * before).all(axis=2)
+            alike = _alike(stack[:, row], before)
             votes = alike.sum(axis=0)
-            enough = votes >= max(2, count / 7)
-            belt[row, enough] = (stack[:, row] * alike[..., None]).sum(axis=0)[enough] / votes[enough, None]
+            is_fixed = _alike(stack[:, row], belt[row]).mean(axis=0) > 0.6  # a rail or a line along the belt
+            continued = np.where(is_fixed[:, None], belt[row], before)
+            voted = (stack[:, row] * alike[..., None]).sum(axis=0) / np.maximum(votes, 1)[:, None]
+            belt[row] = np.where(votes[:, None] >= max(2, count / 7), voted, continued)
     return np.asarray(belt)
+
+
+def _alike(samples_bgr: Array, colours_bgr: Array) -> Array:
+    return np.asarray((np.abs(samples_bgr - colours_bgr) < 6 + 0.1 * colours_bgr).all(axis=2))

@@ -31,9 +31,7 @@ class PictureMotion:
         if cv2.countNonZero(changed) < LEAST_CHANGED_CELLS:
             if scene.blobs:
                 return 0.0
-        elif (
-            shift := self._best_shift(before[0], signal, changed, self._cells_per_s * elapsed_s)
-        ) is not None:
+        elif (shift := self._best_shift(before[0], signal, changed, self._cells_per_s * elapsed_s)) is not None:
             self._cells_per_s = shift / elapsed_s
         return self._cells_per_s * elapsed_s * self._cell_mm
 
@@ -45,9 +43,7 @@ class PictureMotion:
         products = np.bincount(self._diagonals, (old.T @ new).ravel())[self._shifts + columns]
         old_sums, new_sums = (np.cumsum(np.append(0, (edges**2).sum(axis=0))) for edges in (old, new))
         forward, back = np.maximum(self._shifts, 0), np.maximum(-self._shifts, 0)
-        shared = (old_sums[columns - forward] - old_sums[back]) * (
-            new_sums[columns - back] - new_sums[forward]
-        )
+        shared = (old_sums[columns - forward] - old_sums[back]) * (new_sums[columns - back] - new_sums[forward])
         match = products / np.sqrt(shared + 0.02 * old_sums[-1] * new_sums[-1] + 1)
         # Evenly spaced cartons match at several shifts. Belts keep their speed, and seldom run back.
         likely = match * (1 - np.abs(self._shifts - expected) / columns) * np.where(self._shifts < -2, 0.7, 1)

@@ -13,13 +13,11 @@ STATIONS = 16  # places along each side at which the picture is read across it
 READINGS = 3  # averaged for each, against noise
 TURNS_RAD = np.radians(np.arange(-4, 4.1, 0.5))
 INWARD_SHARE = 0.25  # of the short side: how much of a rough rectangle may be shadow
-LEAST_SUPPORT = 0.3
+LEAST_SUPPORT = 0.35
 FLANK = 3  # steps from an edge to where the colours on its two sides are read
 
 
-def fit_outline(
-    frame_bgr: Array, hull_mm: Array, view: BeltView, background: Background, gain_bgr: Array
-) -> Array:
+def fit_outline(frame_bgr: Array, hull_mm: Array, view: BeltView, background: Background, gain_bgr: Array) -> Array:
     """The carton's four corners in view mm, clockwise. A side with no clear edge stays where it was."""
     centre, (width, height), angle_deg = cv2.minAreaRect(hull_mm)
     normals, tangents = _axes(math.radians(angle_deg))
@@ -32,11 +30,11 @@ def fit_outline(
 
     # Points are (side, reading, offset, xy).
     on_sides = np.add(centre, normals * reach_mm[:, None])[:, None] + tangents[:, None] * along_mm[..., None]
-    points_mm = on_sides[:, :, None].astype(np.float32) + (
-        normals[:, None, None] * offsets_mm[:, None]
-    ).astype(np.float32)
+    points_mm = on_sides[:, :, None].astype(np.float32) + (normals[:, None, None] * offsets_mm[:, None]).astype(
+        np.float32
+    )
     points_mm = points_mm.reshape(-1, len(offsets_mm), 2)
-    colours = sample(frame_bgr, view.to_px(points_mm)).astype(np.float32)
+    colours: Array = sample(frame_bgr, view.to_px(points_mm)).astype(np.float32)
     colours = cv2.resize(colours, (len(offsets_mm), 4 * STATIONS), interpolation=cv2.INTER_AREA)
     is_belt = background.looks_like_belt(colours, view.mm_to_cells(points_mm[1::READINGS]), gain_bgr)
     evidence = _edge_evidence(colours / gain_bgr.astype(np.float32), is_belt).reshape(4, STATIONS, -1)
@@ -68,7 +66,8 @@ def _edge_evidence(colours: Array, is_belt: Array) -> Array:
         return np.asarray(np.maximum(np.maximum(blue, green), red))
 
     near, far = change(1), change(FLANK)
-    sharpness = np.clip((near - 4) / 8, 0, 1) * np.clip(3 * near / (far + 1) - 1, 0, 1)
+    grain = 2 + 1.5 * np.sort(near[:, -4:], axis=None)[len(near) * 2]  # the median, out on the belt
+    sharpness = np.clip(near / grain - 1, 0, 1) * np.clip(3 * near / (far + 1) - 1, 0, 1)
     belt_inside, belt_outside = flanks(is_belt, 2)
     return np.asarray(sharpness * np.where(belt_outside, np.where(belt_inside, 0.6, 1), 0.3), np.float32)
 

@@ -35,18 +35,12 @@ class Recogniser:
         options.intra_op_num_threads = 1  # no pool, so nothing spins between cartons
         options.log_severity_level = 4
         try:
-            self._session = onnxruntime.InferenceSession(
-                model.network_onnx, options, ["CPUExecutionProvider"]
-            )
+            self._session = onnxruntime.InferenceSession(model.network_onnx, options, ["CPUExecutionProvider"])
             outputs = self.logits([np.zeros((self.size_px, self.size_px, 3), np.uint8)]).shape[1]  # warms up
         except Exception as error:  # ONNX Runtime's errors have no narrower common base
-            raise BadInputError(
-                "The model's network does not run. Make it again with `sorter train`."
-            ) from error
+            raise BadInputError("The model's network does not run. Make it again with `sorter train`.") from error
         if outputs != len(self.card.products) + 1:
-            raise BadInputError(
-                "The model's network does not fit its products. Make it again with `sorter train`."
-            )
+            raise BadInputError("The model's network does not fit its products. Make it again with `sorter train`.")
 
     def logits(self, squares_bgr: Sequence[Array]) -> Array:
         return np.asarray(self._session.run(None, {"crops": to_tensor(squares_bgr)})[0])

@@ -9,13 +9,11 @@ from sorter.records import Array
 from sorter.vision.background import BRIGHTER, COLOUR, DARKER, STEP, Background, Comparison
 from sorter.vision.view import BeltView
 
-MIN_ITEM_CELLS = 6  # across its narrow side
-SHARP_SHARE = (
-    0.6  # of the change across five cells, a carton's edge makes this much in one; a shadow's does not
-)
+MIN_ITEM_CELLS = 5  # across its narrow side
+SHARP_SHARE = 0.6  # of the change across five cells, a carton's edge makes this much in one; a shadow's does not
 USABLE_GAINS = (0.25, 4.0)
 MOST_COVERED = 0.85
-SQUARE_5, SQUARE_7 = np.ones((5, 5), np.uint8), np.ones((7, 7), np.uint8)
+SQUARE_3, SQUARE_5, SQUARE_7 = (np.ones((side, side), np.uint8) for side in (3, 5, 7))
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +36,7 @@ class Scene:
     blobs: list[Blob]
     comparison: Comparison
     vivid: Array  # cells that no shadow could explain
+    solid: Array  # those, and cells that are too dark for a usual shadow
     bare: Array  # cells well away from any blob
 
 
@@ -53,20 +52,23 @@ class Segmenter:
         self._bare = np.ones_like(self._bare)
         if not USABLE_GAINS[0] < comparison.gain_bgr[1] < USABLE_GAINS[1]:
             return None
-        over = comparison.differences > self.background.limits
+        over = self.background.over_limits(comparison)
         vivid = over[COLOUR] | over[BRIGHTER]
         solid = vivid | over[DARKER]
         spread = cv2.morphologyEx(comparison.brighter_by, cv2.MORPH_GRADIENT, SQUARE_5)
         sharp = over[STEP] & (comparison.differences[STEP] > SHARP_SHARE * spread)
-        mask = _closed((solid | sharp).view(np.uint8))
+        mask = _closed((solid | sharp | self.background.slightly_brighter(comparison)).view(np.uint8))
         if cv2.countNonZero(mask) > MOST_COVERED * mask.size:
             return None
         blobs = []
         for contour in _contours(mask):
             x, y, width, height = cv2.boundingRect(contour)
             box = np.s_[y : y + height, x : x + width]
-            has_edges = (spread[box] > 3 * self.background.limits[STEP][box]).any() or over[COLOUR][box].any()
-            is_solid = has_edges and np.count_nonzero(solid[box]) > MIN_ITEM_CELLS**2 / 2
+            limits = self.background.limits
+            is_distinct = (spread[box] > 3 * limits[STEP][box]).any() or (
+                comparison.differences[COLOUR][box] > 2 * limits[COLOUR][box]
+            ).any()
+            is_solid = is_distinct and np.count_nonzero(solid[box]) > MIN_ITEM_CELLS**2 / 2
             # What is only faintly different is a stain or a patch of light, unless it has a box's shape.
             if is_solid or (_is_box(contour) and sharp[box].any()):
                 hull_mm = self._view.cells_to_mm(cv2.convexHull(contour)[:, 0])
@@ -74,13 +76,13 @@ class Segmenter:
                 is_whole = x > 0 and x + width < self._view.columns
                 blobs.append(Blob([self._view.cells_to_mm(contour[:, 0])], hull_mm, area_mm2, is_whole))
                 self._bare[max(0, y - 8) : y + height + 8, max(0, x - 8) : x + width + 8] = False
-        return Scene(blobs, comparison, vivid, self._bare)
+        return Scene(blobs, comparison, vivid, solid, self._bare)
 
 
 def _closed(mask: Array) -> Array:
     """Bridges small gaps. The border keeps a blob that is near the end of the view from growing into it."""
-    padded = cv2.copyMakeBorder(mask, 2, 2, 2, 2, cv2.BORDER_REPLICATE)
-    return cv2.morphologyEx(padded, cv2.MORPH_CLOSE, SQUARE_5)[2:-2, 2:-2]
+    padded = cv2.copyMakeBorder(mask, 1, 1, 1, 1, cv2.BORDER_REPLICATE)
+    return cv2.morphologyEx(padded, cv2.MORPH_CLOSE, SQUARE_3)[1:-1, 1:-1]
 
 
 def _outer_contours(mask: Array) -> list[Array]:

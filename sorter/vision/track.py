@@ -28,6 +28,16 @@ class Edge:
     outward: int
     place_mm: float = math.nan
     off_axis_mm: float = math.inf
+    at_least_mm: float | None = None  # limits from the full frame
+    at_most_mm: float | None = None
+
+    def best_mm(self, has_moved: bool) -> float:
+        reach_mm = self.place_mm * self.outward
+        if self.at_most_mm is not None and not has_moved:
+            reach_mm = min(reach_mm, self.at_most_mm * self.outward)
+        if self.at_least_mm is not None:
+            reach_mm = max(reach_mm, self.at_least_mm * self.outward)
+        return reach_mm * self.outward
 
     def measure(self, x_mm: float, belt_mm: float, view: BeltView) -> None:
         near_mm = NEAR_AXIS * view.length_mm
@@ -49,17 +59,16 @@ class Track:
     seen_at_mm: float
     seen_s: float
     first_seen_at_mm: float
+    ground_mm: Array  # the hull in which it is looked for, as of `seen_at_mm`
     back_mm: float = math.nan  # the blob's ends, in view mm
     front_mm: float = math.nan
     hits: int = 0
     misses: int = 0
     lead: Edge = field(default_factory=lambda: Edge(-1))
     tail: Edge = field(default_factory=lambda: Edge(+1))
-    hidden_mm: float = 0.0  # how far the full frame showed it to reach beyond its blob
     first_whole: tuple[float, float, float] | None = None  # belt_mm, back_mm, front_mm
     crossed_s: float | None = None
     opinions: list[Opinion] = field(default_factory=list)
-    in_pieces: bool = False
     touching: bool = False
     moved: bool = False
     reported: bool = False
@@ -70,15 +79,26 @@ class Track:
 
     @property
     def span(self) -> Span:
-        return Span(self.lead.place_mm - self.hidden_mm, self.tail.place_mm + self.hidden_mm)
+        return Span(self.lead.best_mm(self.moved), self.tail.best_mm(self.moved))
 
     @property
     def is_real(self) -> bool:
         """False for what flickered. At a low frame rate an item is seen seldom, but never missed."""
         return self.hits >= SURE_HITS or self.misses == 0
 
+    def take_outline(self, corners_mm: Array, view: BeltView, is_sure: bool) -> None:
+        """The outline of a named carton leaves out its shadow, and takes in print that the blob missed."""
+        xs = corners_mm[:, 0].tolist()
+        for edge, x_mm in ((self.lead, max(xs)), (self.tail, min(xs))):
+            # The top is seen further from the axis than it is, by anything from nothing to the full parallax.
+            places_mm = [self.seen_at_mm - x_mm, self.seen_at_mm - x_mm * (1 - view.parallax)]
+            inner_mm, outer_mm = sorted(places_mm, reverse=edge.outward < 0)
+            edge.at_least_mm = inner_mm
+            if is_sure:
+                edge.at_most_mm = outer_mm
+
     def hull_at(self, belt_mm: float) -> Array:
-        return self.blob.hull_mm + np.array([belt_mm - self.seen_at_mm, 0], np.float32)
+        return self.ground_mm + np.array([belt_mm - self.seen_at_mm, 0], np.float32)
 
 
 class Tracker:
@@ -93,16 +113,14 @@ class Tracker:
         found: dict[Track, Blob] = {}
         strays = []
         for blob in sorted(blobs, key=lambda blob: -blob.area_mm2):
-            owners = [
-                track for track, hull in expected.items() if _overlap(hull, blob.hull_mm) > SAME_ITEM_OVERLAP
-            ]
+            owners = [track for track, hull in expected.items() if _overlap(hull, blob.hull_mm) > SAME_ITEM_OVERLAP]
             if not owners:
                 strays.append(blob)
                 continue
-            owner = max(owners, key=lambda track: (track.reported, track.blob.area_mm2))
+            owner = max(owners, key=lambda track: _claim(track, expected[track], blob))
             if owner not in found:
                 found[owner] = blob
-            elif owner.in_pieces or owner.reported or _overlap(found[owner].hull_mm, blob.hull_mm) > 0:
+            elif owner.opinions or owner.reported or _overlap(found[owner].hull_mm, blob.hull_mm) > 0:
                 found[owner] = found[owner].joined(blob)
             else:
                 found[self._start(blob, belt_mm, time_s)] = blob
@@ -123,27 +141,24 @@ class Tracker:
 
     def join(self, track: Track, piece: Track) -> None:
         """Makes one item of two that were both seen in the last frame."""
-        track.in_pieces = True
         self._absorb(track, piece)
         self._observe(track, track.blob.joined(piece.blob), track.seen_at_mm, track.seen_s)
 
     def _start(self, blob: Blob, belt_mm: float, time_s: float) -> Track:
-        self.tracks.append(Track(next(self._ids), blob, belt_mm, time_s, belt_mm))
+        self.tracks.append(Track(next(self._ids), blob, belt_mm, time_s, belt_mm, blob.hull_mm))
         return self.tracks[-1]
 
     def _absorb(self, track: Track, other: Track) -> None:
         if other.is_real and other.blob.area_mm2 > 0.1 * track.blob.area_mm2:
             track.opinions.clear()  # they were of a part
-            track.first_whole = None
+            track.first_whole = track.lead.at_most_mm = track.tail.at_most_mm = None
         if track.crossed_s is None:
             track.crossed_s = other.crossed_s
         self.tracks.remove(other)
 
     def _nearest(self, blob: Blob, lost: list[Track], expected: dict[Track, Array]) -> Track | None:
         """An item that has just vanished close by has most likely jumped here."""
-        distances = {
-            track: math.dist(expected[track].mean(axis=0), blob.hull_mm.mean(axis=0)) for track in lost
-        }
+        distances = {track: math.dist(expected[track].mean(axis=0), blob.hull_mm.mean(axis=0)) for track in lost}
         in_view = [track for track in lost if expected[track][:, 0].min() < 0.45 * self._view.length_mm]
         nearest = min(in_view, key=distances.__getitem__, default=None)
         return nearest if nearest and distances[nearest] < SEARCH * self._view.length_mm else None
@@ -152,6 +167,8 @@ class Tracker:
         xs = blob.hull_mm[:, 0].tolist()
         middle_before_mm, before_s = track.middle_mm, track.seen_s
         track.back_mm, track.front_mm = min(xs) - self._view.cell_mm, max(xs) + self._view.cell_mm
+        # A reported carton keeps its ground: no piece of it becomes a new item, and it swallows no follower.
+        track.ground_mm = track.hull_at(belt_mm) if track.reported else blob.hull_mm
         track.blob, track.seen_at_mm, track.seen_s = blob, belt_mm, time_s
         track.hits, track.misses = track.hits + 1, 0
         if track.crossed_s is None and middle_before_mm < 0 <= track.middle_mm:
@@ -173,6 +190,14 @@ class Tracker:
         slip_mm = SLIP * self._view.length_mm
         ends_mm = (track.back_mm - back_mm, track.front_mm - front_mm)
         return max(ends_mm) < least_mm - slip_mm or min(ends_mm) > most_mm + slip_mm
+
+
+def _claim(track: Track, ground_mm: Array, blob: Blob) -> tuple[int, float]:
+    """Orders the tracks that a blob overlaps. A reported one comes first if the blob is no more than itself."""
+    if not track.reported:
+        return 1, track.blob.area_mm2
+    own_mm2 = cv2.intersectConvexConvex(ground_mm, blob.hull_mm)[0]
+    return 2 if own_mm2 > 0.7 * cv2.contourArea(blob.hull_mm) else 0, own_mm2
 
 
 def _overlap(hull_a: Array, hull_b: Array) -> float:

@@ -20,9 +20,7 @@ NOMINAL_LENGTH_MM = 1000
 
 
 class BeltView:
-    def __init__(
-        self, corners_px: Sequence[Point], length_mm: float, width_mm: float, parallax: float
-    ) -> None:
+    def __init__(self, corners_px: Sequence[Point], length_mm: float, width_mm: float, parallax: float) -> None:
         """`parallax` is how far the top of the tallest carton is displaced, for each mm from the middle."""
         self.corners_px = np.array(corners_px, np.float32)
         if cv2.contourArea(self.corners_px, oriented=True) > 0:  # or every face would be read in a mirror
@@ -78,8 +76,7 @@ class BeltView:
     def crop(self, frame_bgr: Array, corners_mm: Array) -> Array:
         """A rectangle on the belt, upright and at the camera's full resolution."""
         width, height = (
-            max(2, round(math.dist(corners_mm[side], corners_mm[side + 1]) / self.mm_per_px))
-            for side in (0, 1)
+            max(2, round(math.dist(corners_mm[side], corners_mm[side + 1]) / self.mm_per_px)) for side in (0, 1)
         )
         corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32) - 0.5
         warp = cv2.getPerspectiveTransform(self.to_px(corners_mm), corners)
@@ -88,4 +85,4 @@ class BeltView:
 
 def sample(picture: Array, points_xy: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:
     """The picture's values at a grid (rows, columns, 2) of points."""
-    return np.asarray(cv2.remap(picture, points_xy, None, interpolation, borderMode=cv2.BORDER_REPLICATE))  # type: ignore[call-overload]
+    return np.asarray(cv2.remap(picture, points_xy, None, interpolation, borderMode=cv2.BORDER_REPLICATE))

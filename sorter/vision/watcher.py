@@ -15,6 +15,7 @@ from sorter.vision.view import BeltView
 
 # Distances here are in views: shares of the length of belt that the camera sees.
 VIEWS_AT = (-0.04, 0.04)  # where an item's middle is when it is cropped; nearest the axis, walls show least
+LOOK_EVERY, LOOK_EVERY_S = 0.035, 0.1  # whichever comes first
 SAMPLE_EVERY = 1 / 16
 ADAPT_EVERY = 1 / 4
 LEARN_OVER = 1.5
@@ -36,7 +37,7 @@ class Watcher:
         self._samples: deque[tuple[Array, float, float]] = deque(maxlen=SAMPLES)  # picture, belt_mm, time_s
         self._learned_at_mm = self._adapted_at_mm = self._step_mm = 0.0
         self._passed: deque[Obstacle] = deque(maxlen=REMEMBERED)
-        self._seen_until_mm = -math.inf
+        self._seen_until_mm = self._looked_at_s = -math.inf
         self._frame_shape: tuple[int, ...] = ()
 
     @property
@@ -52,6 +53,9 @@ class Watcher:
         if frame.image_bgr.shape != self._frame_shape:
             self.view.check_fits(frame.image_bgr)
             self._frame_shape = frame.image_bgr.shape
+        if belt_mm is not None and self._is_too_soon(belt_mm, frame.time_s):
+            return []
+        self._looked_at_s = frame.time_s
         small_bgr = self.view.small_picture(frame.image_bgr)
         scene = self._segmenter.segment(small_bgr) if self._segmenter else None
         self.is_blind = self.knows_belt and scene is None
@@ -83,9 +87,15 @@ class Watcher:
             Obstacle(Span(self._seen_until_mm, math.inf)),
         ]
 
+    def _is_too_soon(self, belt_mm: float, time_s: float) -> bool:
+        """Work follows the belt, not the frame rate: a frame that shows hardly any new belt is passed over."""
+        has_travelled = abs(belt_mm - self.belt_mm) >= LOOK_EVERY * self.view.length_mm
+        return not has_travelled and 0 <= time_s - self._looked_at_s < LOOK_EVERY_S
+
     def _track(self, scene: Scene, time_s: float) -> list[Track]:
-        # At the very ends of the view, too little of an item shows for it to be found.
+        # At the very ends of the view, too little of an item shows for it to be found, and tops lean out.
         half_mm = self.view.length_mm / 2 - (MIN_ITEM_CELLS + 2) * self.view.cell_mm
+        half_mm *= 1 - self.view.parallax
         if self.belt_mm - half_mm > self._seen_until_mm:
             self._passed.append(Obstacle(Span(self._seen_until_mm, self.belt_mm - half_mm)))
         self._seen_until_mm = max(self._seen_until_mm, self.belt_mm + half_mm)
@@ -106,14 +116,13 @@ class Watcher:
                 frame.image_bgr, scene, track.blob, self.view, self._segmenter.background, self._recogniser
             )
             others = [t for t in self.tracker.tracks if t is not track and not (t.misses or t.reported)]
-            if look.is_named or not (piece := other_piece(track, others)):
+            if look.is_named or not (piece := other_piece(track, others, scene, self.view)):
                 break
             self.tracker.join(track, piece)
-        if look.spills_over() or (not look.is_named and not track.opinions and look.is_two()):
+        if look.spills_over() if look.is_named else not track.opinions and look.is_two():
             track.touching = True
         track.opinions.append(look.opinion)
-        xs = look.corners_mm[:, 0].tolist()
-        track.hidden_mm = max(track.hidden_mm, max(xs) - track.front_mm, track.back_mm - min(xs))
+        track.take_outline(look.corners_mm, self.view, is_sure=look.is_named)
 
     def _settle(self) -> list[Sighting]:
         """Reports the items that have passed the middle, and forgets those that have left."""
@@ -122,9 +131,7 @@ class Watcher:
             ahead_mm = self.belt_mm - track.seen_at_mm
             has_left = not -2 < (track.back_mm + ahead_mm) / self.view.length_mm < 0.5
             all_views_taken = len(track.opinions) == len(VIEWS_AT) or not track.blob.is_whole
-            has_passed = (
-                track.crossed_s is not None and track.back_mm >= 0 and not track.misses and all_views_taken
-            )
+            has_passed = track.crossed_s is not None and track.back_mm >= 0 and not track.misses and all_views_taken
             if (has_passed or has_left) and track.hits > 1 and track.is_real and not track.reported:
                 sightings.append(self._report(track))
             if has_left:
@@ -168,7 +175,8 @@ class Watcher:
         self.learn_belt([sample[0] for sample in self._samples])
         assert self._segmenter is not None
         sightings = []
-        for small_bgr, self.belt_mm, time_s in self._samples:
+        for small_bgr, belt_mm, time_s in self._samples:
+            self.belt_mm = belt_mm
             if scene := self._segmenter.segment(small_bgr):
                 self._track(scene, time_s)
                 sightings += self._settle()

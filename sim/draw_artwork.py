@@ -1,6 +1,6 @@
 """Draws the simulator's cartons, and writes their sizes to cartons.toml. No real logo or design is used.
 
-Run it with Pillow and Debian's fonts-noto-cjk installed: python sim/artwork/draw.py
+Run it with Pillow and Debian's fonts-noto-cjk installed: python sim/draw_artwork.py
 """
 
 import math
@@ -10,7 +10,7 @@ from pathlib import Path
 import tomlkit
 from PIL import Image, ImageDraw, ImageFont
 
-HERE = Path(__file__).parent
+ARTWORK = Path(__file__).parent / "artwork"
 DRAWN_PX_PER_MM, SAVED_PX_PER_MM = 4, 1.4
 SANS, SERIF = "NotoSansCJK-Bold.ttc", "NotoSerifCJK-Bold.ttc"
 SIMPLIFIED_CHINESE = 2  # the face's index in those collections
@@ -66,9 +66,7 @@ def noodles(face, chinese, english, band, topping, ink="#fff6dc"):
     scatter = random.Random(english)
     for _ in range(14):
         colour = scatter.choice([topping, topping, "#5e8f2f"])
-        face.oval(
-            0.76 + scatter.uniform(-0.11, 0.11), 0.49 + scatter.uniform(-0.11, 0.11), 0.035, colour, 0.8
-        )
+        face.oval(0.76 + scatter.uniform(-0.11, 0.11), 0.49 + scatter.uniform(-0.11, 0.11), 0.035, colour, 0.8)
     face.box(0.04, 0.07, 0.24, 0.2, band, 0.03)
     face.text(0.14, 0.13, "方便面", 0.08, "white")
     face.text(0.29, 0.42, chinese, 0.2, ink, SERIF, room=0.5)
@@ -193,19 +191,15 @@ UNTAUGHT = {
 
 
 def main():
-    catalogue = tomlkit.document().add(
-        tomlkit.comment("Written by draw.py. Sizes are length, width, height.")
-    )
+    catalogue = tomlkit.document().add(tomlkit.comment("Written by draw_artwork.py. Sizes are length, width, height."))
     for group, cartons in [("taught", TAUGHT), ("untaught", UNTAUGHT)]:
         for name, (chinese, size_mm, board, design, *colours) in cartons.items():
             face = Face(size_mm, board)
             design(face, chinese, name.replace("-", " ").upper() if chinese else "", *colours)
             size_px = [round(side_mm * SAVED_PX_PER_MM) for side_mm in size_mm[:2]]
-            face.image.resize(size_px, Image.Resampling.BOX).quantize(128).save(
-                HERE / f"{name}.png", optimize=True
-            )
+            face.image.resize(size_px, Image.Resampling.BOX).quantize(128).save(ARTWORK / f"{name}.png", optimize=True)
             catalogue[name] = {"chinese": chinese, "size_mm": list(size_mm), "taught": group == "taught"}
-    (HERE / "cartons.toml").write_text(tomlkit.dumps(catalogue), encoding="utf-8")
+    (ARTWORK / "cartons.toml").write_text(tomlkit.dumps(catalogue), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test model
+
+demo: .venv/base-installed
+	$(BIN)/sorter demo
+
+test: .venv/all-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -n 2
+
+# Rebuilds the shipped model from the drawn cartons.
+model: .venv/all-installed
+	rm -rf build/photos
+	$(BIN)/sorter photos build/photos
+	$(BIN)/sorter train build/photos/teach -o models/cartons.model --device cpu
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/base-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e .
+	touch $@
+
+.venv/all-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e '.[train,dev]'
+	touch $@ .venv/base-installed

@@ -1,0 +1,16 @@
+import cv2
+import pytest
+from hypothesis import settings
+
+from sorter.files import SHIPPED_MODEL
+from sorter.vision.model import read_model
+from sorter.vision.recognise import Recogniser
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+cv2.setNumThreads(1)
+
+
+@pytest.fixture(scope="session")
+def recogniser():
+    return Recogniser(read_model(SHIPPED_MODEL))

@@ -1,0 +1,93 @@
+"""What goes wrong on real belts, each as a scenario with its right result."""
+
+import pytest
+from helpers import make_run
+
+
+def assert_all_sorted(run):
+    result = run.run()
+    score = result.score
+    assert (score.right_lane, score.misrouted, score.strangers_passed) == (score.sortable, 0, 0), result
+    assert (result.records, result.phantoms) == (score.cartons, 0)
+    assert run.line.gates.strokes == score.sortable
+    assert len({outcome.sighting.id for outcome in run.outcomes}) == score.cartons
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    ["standard", "fast", "lost-frames", "dirty-belt", "even-pitch", "changing-light", "dark-belt", "pale-belt"],
+)
+def test_each_carton_has_one_record_one_stroke_and_its_own_lane(recogniser, scenario):
+    assert_all_sorted(make_run(recogniser, scenario, cartons=26))
+
+
+def test_five_minute_stop_under_the_camera(recogniser):
+    run = make_run(recogniser, "long-stop", camera={"frames_per_s": 20})
+    assert_all_sorted(run)
+    assert run.line.time_s > 300
+
+
+def test_touching_cartons_are_never_given_one_name(recogniser):
+    result = make_run(recogniser, "touching", cartons=40, feed={"strangers": 0}).run()
+    assert result.score.misrouted == result.score.jammed == 0
+    assert result.reasons["touching"] >= 6
+    assert set(result.reasons) <= {"touching", "too_close"}
+    assert result.score.right_lane >= 15
+
+
+def test_belt_that_is_never_empty(recogniser):
+    run = make_run(recogniser, "busy-start", cartons=20, feed={"strangers": 0})
+    result = run.run()
+    assert (result.records, result.phantoms, result.score.misrouted) == (20, 0, 0)
+    assert all(carton.moved_by_lane == carton.own_lane for carton in run.line.cartons[3:])
+
+
+def test_belt_coloured_stripe_leaves_one_item_with_its_true_length(recogniser):
+    run = make_run(recogniser, "striped", cartons=20)
+    assert run.run().records == 20
+    spans = sorted(outcome.sighting.span for outcome in run.outcomes)
+    for carton, span in zip(run.line.cartons, spans, strict=True):
+        assert span.tail_mm - span.lead_mm == pytest.approx(carton.tail_mm - carton.lead_mm + 20, abs=35)
+
+
+def test_gaps_too_short_for_the_stroke(recogniser):
+    result = make_run(recogniser, cartons=40, feed={"gap_mm": [100, 450], "strangers": 0}).run()
+    assert result.score.misrouted == result.score.jammed == 0
+    assert set(result.reasons) == {"too_close"}
+    assert result.score.right_lane >= 5
+
+
+def test_speed_changes_and_a_full_lane(recogniser):
+    run = make_run(
+        recogniser, "stop-and-go", cartons=30, feed={"strangers": 0, "products": ["peach", "braised-beef-noodles"]}
+    )
+    result = run.run()
+    assert result.score.misrouted == result.score.jammed == 0
+    assert set(result.reasons) <= {"lane_full", "too_close"}
+    assert result.reasons["lane_full"] >= 1
+    assert result.score.right_lane + result.reasons["lane_full"] >= 28
+
+
+def test_cartons_on_their_way_at_an_emergency_stop_go_to_reject(recogniser):
+    events = [{"kind": "emergency_stop", "carton": 10, "for_s": 2}]
+    run = make_run(recogniser, cartons=16, events=events, feed={"strangers": 0, "products": ["spicy-beef-noodles"]})
+    result = run.run()
+    assert [carton.moved_by_lane for carton in run.line.cartons[:10]] == [None] * 10  # all short of lane 13
+    assert [carton.moved_by_lane for carton in run.line.cartons[-3:]] == [13] * 3
+    assert set(result.reasons) == {"line_stopped"}
+
+
+def test_belt_that_was_not_seen_counts_as_occupied(recogniser):
+    events = [{"kind": "drop_frames", "carton": 4, "before_mm": 300, "frames": 90}]
+    run = make_run(recogniser, cartons=12, events=events, feed={"strangers": 0})
+    result = run.run()
+    assert result.score.misrouted == result.score.jammed == 0
+    assert run.line.cartons[3].moved_by_lane is None
+    assert run.line.cartons[-1].moved_by_lane is not None
+
+
+def test_products_share_lanes_and_one_without_a_lane_is_rejected(recogniser):
+    assert_all_sorted(make_run(recogniser, cartons=12, gates={"count": 3}))
+    run = make_run(recogniser, cartons=3, feed={"strangers": 0, "products": ["peach"]})
+    del run.station._config.routes["peach"]
+    assert run.run().reasons == {"no_lane": 3}
