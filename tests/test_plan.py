@@ -28,7 +28,7 @@ def test_a_planned_stroke_sweeps_no_other_item(others, speed_mm_s):
 
 def test_the_least_gap_is_gate_errors_stroke_and_scan():
     assert isinstance(plan([Span(-600, -236), Span(636, 900)]), Stroke)
-    assert plan([Span(-600, -234)]) is Reason.TOO_CLOSE
+    assert plan([Span(-600, -234), Span(690, 900)]) is Reason.TOO_CLOSE
     assert plan([Span(634, 900)]) is Reason.TOO_CLOSE
     assert plan([Span(634, 900)], belt_mm=450) is None
     assert plan([], belt_mm=1300) is Reason.TOO_LATE

@@ -67,6 +67,9 @@ class Dispatcher:
         watched_mm = belt_mm - self._config.belt.length_mm
         for order in list(self._orders.values()):
             if order.promised_clear is None:
+                if _has_moved(order.sighting, obstacles()):
+                    self._close(order, Reason.MOVED)
+                    continue
                 clear = clear_around(order.sighting, obstacles())
                 plan = plan_stroke(
                     order.sighting.span, clear, self._gates[order.lane], self._config, belt_mm, speed_mm_s
@@ -84,10 +87,14 @@ class Dispatcher:
     def hear(self, reports: Iterable[Report]) -> None:
         for item_id, result in reports:
             order = self._orders[item_id]
-            self._close(order, order.cancelled_for if result is Result.CANCELLED else REASON_FOR[result])
+            if result is Result.CANCELLED and order.cancelled_for is Reason.TOO_CLOSE:
+                order.promised_clear = order.cancelled_for = None  # less clear belt may still be enough
+                self._reject_distrusted()
+            else:
+                self._close(order, REASON_FOR[result])
 
     def _disturbance(self, sighting: Sighting, promised: Span, obstacles: list[Obstacle]) -> Reason | None:
-        if any(obstacle.item_id == sighting.id and obstacle.has_moved for obstacle in obstacles):
+        if _has_moved(sighting, obstacles):
             return Reason.MOVED
         clear, error_mm = clear_around(sighting, obstacles), self._config.belt.position_error_mm
         if clear.lead_mm > promised.lead_mm + error_mm or clear.tail_mm < promised.tail_mm - error_mm:
@@ -103,6 +110,10 @@ class Dispatcher:
     def _close(self, order: Order, reason: Reason | None) -> None:
         del self._orders[order.sighting.id]
         self.outcomes.append(Outcome(order.sighting, None if reason else order.lane, reason))
+
+
+def _has_moved(sighting: Sighting, obstacles: list[Obstacle]) -> bool:
+    return any(obstacle.item_id == sighting.id and obstacle.has_moved for obstacle in obstacles)
 
 
 def _command(stroke: Stroke, to_count: Callable[[float], int], stop_count: int) -> Command:

@@ -55,15 +55,14 @@ def plan_stroke(
     time_in_hand_mm = out_mm - belt_mm - travel_mm(gate.stroke_ms + LINK_MS)
     if time_in_hand_mm < 0:
         return Reason.TOO_LATE
-    if out_mm - may_move_mm < travel_mm(gate.stroke_ms):
-        return Reason.TOO_CLOSE
-    # The follower's place is settled once it is under the camera.
-    can_wait = clear.tail_mm > belt_mm and time_in_hand_mm > max(travel_mm(3 * LINK_MS), config.belt.length_mm / 10)
+    # What lies round the carton is settled only once it has passed under the camera.
+    settled_mm = max(clear.tail_mm, item.tail_mm + config.belt.length_mm / 4)
+    can_wait = belt_mm < settled_mm and time_in_hand_mm > max(travel_mm(3 * LINK_MS), config.belt.length_mm / 10)
     spare_mm = home_mm - may_return_mm - travel_mm(gate.return_ms)
-    if can_wait and spare_mm < WANTED_SPARE * travel_mm(gate.return_ms):
+    if spare_mm < 0 or out_mm - may_move_mm < travel_mm(gate.stroke_ms):
+        return None if can_wait else Reason.TOO_CLOSE
+    if can_wait and belt_mm < clear.tail_mm and spare_mm < WANTED_SPARE * travel_mm(gate.return_ms):
         return None
-    if spare_mm < 0:
-        return Reason.TOO_CLOSE
     # Spare belt lets the line speed up. Some is held back, in case the follower proves a little nearer.
     held_back_mm = min(spare_mm / 2, HELD_BACK * config.belt.length_mm)
     return replace(stroke, clear=Span(clear.lead_mm, clear.tail_mm - held_back_mm))

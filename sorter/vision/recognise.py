@@ -1,5 +1,6 @@
 """Runs the network on views of one carton, and says which product it is or why it will not."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -53,13 +54,18 @@ class Recogniser:
     def is_sure(self, opinion: Opinion) -> bool:
         return opinion.log_odds >= self.card.threshold
 
+    def is_split(self, opinions: Sequence[Opinion]) -> bool:
+        """Is one view sure and another not? Glare or a poor outline spoils one view, so another is wanted."""
+        return len(set(map(self.is_sure, opinions))) > 1
+
     def verdict(self, opinions: Sequence[Opinion]) -> Verdict:
         if not opinions:
             return Verdict(None, Reason.NO_VIEW)
-        log_odds = sum(opinion.log_odds for opinion in opinions) / len(opinions)
+        log_odds = statistics.median(opinion.log_odds for opinion in opinions)
         confidence = float(1 / (1 + np.exp(-log_odds)))
-        if len({opinion.product for opinion in opinions}) > 1 and any(map(self.is_sure, opinions)):
+        names = {opinion.product for opinion in opinions if self.is_sure(opinion)}
+        if len(names) > 1:
             return Verdict(None, Reason.VIEWS_DISAGREE, confidence)
         if log_odds < self.card.threshold:
             return Verdict(None, Reason.UNKNOWN, confidence)
-        return Verdict(opinions[0].product, None, confidence)
+        return Verdict(names.pop(), None, confidence)

@@ -14,7 +14,8 @@ from sorter.vision.track import Track, Tracker
 from sorter.vision.view import BeltView
 
 # Distances here are in views: shares of the length of belt that the camera sees.
-VIEWS_AT = (-0.04, 0.04)  # where an item's middle is when it is cropped; nearest the axis, walls show least
+# Where an item's middle is when it is cropped: near the axis, where walls show least. The last breaks a tie.
+VIEWS_AT = (-0.04, 0.04, 0.08)
 LOOK_EVERY, LOOK_EVERY_S = 0.035, 0.1  # whichever comes first
 SAMPLE_EVERY = 1 / 16
 ADAPT_EVERY = 1 / 4
@@ -101,8 +102,11 @@ class Watcher:
         self._seen_until_mm = max(self._seen_until_mm, self.belt_mm + half_mm)
         return self.tracker.update(scene.blobs, self.belt_mm, time_s)
 
+    def _has_all_views(self, track: Track) -> bool:
+        return len(track.opinions) >= len(VIEWS_AT) - (not self._recogniser.is_split(track.opinions))
+
     def _wants_view(self, track: Track) -> bool:
-        if track.reported or len(track.opinions) >= len(VIEWS_AT) or track not in self.tracker.tracks:
+        if track.reported or self._has_all_views(track) or track not in self.tracker.tracks:
             return False
         if track.crossed_s is None and track.middle_mm >= 0:  # it appeared past the middle
             return False
@@ -130,7 +134,7 @@ class Watcher:
         for track in list(self.tracker.tracks):
             ahead_mm = self.belt_mm - track.seen_at_mm
             has_left = not -2 < (track.back_mm + ahead_mm) / self.view.length_mm < 0.5
-            all_views_taken = len(track.opinions) == len(VIEWS_AT) or not track.blob.is_whole
+            all_views_taken = self._has_all_views(track) or not track.blob.is_whole
             has_passed = track.crossed_s is not None and track.back_mm >= 0 and not track.misses and all_views_taken
             if (has_passed or has_left) and track.hits > 1 and track.is_real and not track.reported:
                 sightings.append(self._report(track))
