@@ -3,12 +3,11 @@
 import json
 import re
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-SORTER = [sys.executable, "-m", "sorter"]
+from common import SORTER
 
 
 def main():

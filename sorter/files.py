@@ -17,7 +17,8 @@ from sorter.records import Array
 ASSETS = Path(__file__).parent / "assets"
 SHIPPED_MODEL = ASSETS / "models" / "cartons.model"
 
-PICTURE_SUFFIXES = {".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+# Kinds that OpenCV cannot read are listed too, so that such a photo gets a message and is not passed over.
+PICTURE_SUFFIXES = {f".{kind}" for kind in "avif bmp gif heic heif jfif jpeg jpg pgm png ppm tif tiff webp".split()}  # noqa: SIM905
 LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -36,6 +37,11 @@ def read_picture(path: Path) -> Array:
             "Save it again as JPEG or PNG, or remove it."
         )
     return picture
+
+
+def write_picture(path: Path, picture_bgr: Array) -> None:
+    with replacing(path) as scratch:
+        cv2.imencode(path.suffix, picture_bgr)[1].tofile(scratch)
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -81,7 +87,7 @@ def photos_by_product(folder: Path) -> dict[str, list[Path]]:
 def replacing(path: Path) -> Iterator[Path]:
     """A scratch file that takes the place of `path` once the block has finished without an error.
 
-    It is made on entry, so that a path that cannot be written is refused before any long work.
+    It is tried on entry, so that a path that cannot be written is refused before any long work.
     """
     if path.is_dir():
         raise BadInputError(f"{path} is a folder. Give the name of a file.")
@@ -89,6 +95,7 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         scratch.touch()
+        scratch.unlink()
     except OSError as error:
         raise BadInputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
     try:

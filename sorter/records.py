@@ -1,6 +1,6 @@
 """Plain values that the stages hand to each other, and the tables of reject reasons and faults."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ Array = NDArray[Any]
 
 class Reason(StrEnum):
     UNKNOWN = "unknown"
+    DAMAGED = "damaged"
+    WRONG_SIZE = "wrong_size"
     VIEWS_DISAGREE = "views_disagree"
     TOUCHING = "touching"
     NO_VIEW = "no_view"
@@ -28,6 +30,8 @@ class Reason(StrEnum):
 
 REASONS = {
     Reason.UNKNOWN: "It is not one of the taught products.",
+    Reason.DAMAGED: "It looks like a taught product, but part of its face differs.",
+    Reason.WRONG_SIZE: "Its size fits no product with that artwork, or several, or could not be measured.",
     Reason.VIEWS_DISAGREE: "Two views of it were given different names.",
     Reason.TOUCHING: "Two or more items lie against each other.",
     Reason.NO_VIEW: "The camera never saw it whole, or was still learning the belt.",
@@ -84,6 +88,13 @@ class Span(NamedTuple):
     tail_mm: float
 
 
+class Evidence(NamedTuple):
+    """A crop with its long side up, and the outlines of where it differs, in shares of its sides."""
+
+    crop_bgr: Array
+    differences: list[Array]
+
+
 class Obstacle(NamedTuple):
     span: Span
     item_id: int | None = None  # None for belt that was not seen
@@ -96,7 +107,8 @@ class Verdict:
 
     product: str | None
     reason: Reason | None
-    confidence: float = 0.0  # the network's probability for the likeliest product
+    confidence: float = 0.0  # in the likeliest product: 0.5 at the model's threshold
+    evidence: Evidence | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.product} ({self.confidence:.3f})" if self.product else f"rejected, {self.reason}"
@@ -127,3 +139,7 @@ class Outcome:
     def as_json(self) -> dict[str, object]:
         verdict = self.sighting.verdict.as_json()
         return {"id": self.sighting.id} | verdict | {"lane": self.lane, "reason": self.reason and str(self.reason)}
+
+    def without_picture(self) -> "Outcome":
+        """For keeping by the thousand."""
+        return replace(self, sighting=replace(self.sighting, verdict=replace(self.sighting.verdict, evidence=None)))

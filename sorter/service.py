@@ -24,6 +24,7 @@ from sorter.vision.recognise import Recogniser
 RETRY_S = 0.25
 HEARTBEAT_S = 0.1
 REPORT_S = 0.05
+MOST_PICTURES = 32
 SHUTDOWN_S = 1.0  # to learn from the PLC what became of the cartons on their way
 
 log = structlog.get_logger()
@@ -98,7 +99,7 @@ class Service:
         finally:
             self._stopped = True
             self._station.finish()
-            self._outcomes.extend(self._station.take_outcomes())
+            self._hand_over_outcomes()
 
     def _cycle(self) -> None:
         if not self._frames:
@@ -113,7 +114,11 @@ class Service:
         before, self._block = self._block, self._station.cycle(time.monotonic())
         if _news(self._block) != _news(before):
             self._wake_link.set()
-        self._outcomes.extend(self._station.take_outcomes())
+        self._hand_over_outcomes()
+
+    def _hand_over_outcomes(self) -> None:
+        for outcome in self._station.take_outcomes():  # a backlog keeps its records, but not their pictures
+            self._outcomes.append(outcome if len(self._outcomes) < MOST_PICTURES else outcome.without_picture())
 
     def _run_camera(self) -> None:
         while not self._stopping:

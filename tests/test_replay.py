@@ -110,7 +110,7 @@ def test_bad_videos_and_corners_are_refused(tmp_path, filmed):
     assert "breaks off" in refusal("replay", tmp_path / "cut.avi")
     (tmp_path / "noise.mp4").write_bytes(bytes(range(256)) * 50)
     assert "no frames" in refusal("replay", tmp_path / "noise.mp4")
-    assert "eight numbers" in refusal("replay", video, "--belt", "1,2,3")
+    assert "8 numbers" in refusal("replay", video, "--belt", "1,2,3")
     assert "go round" in refusal("replay", video, "--belt", "0,0,0,479,639,0,639,479")
     assert "outside the 640x512" in refusal("replay", video, "--belt", "0,0,0,900,639,900,639,0")
     assert "itself" in refusal("replay", video, "--annotate", video)

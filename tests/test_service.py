@@ -90,7 +90,7 @@ def test_absent_devices_are_faults_and_not_an_exit(tmp_path):
         (("stroke_ms", "strok_ms"), "Did you mean `stroke_ms`?"),
         (("peach = 5", "peach = 14"), "lane 14, which has no gate"),
         (("peach = 5", "paech = 5"), "Did you mean peach?"),
-        (("counts_per_mm = 4", "counts_per_mm = 4,5"), "line 39"),
+        (("counts_per_mm = 4", "counts_per_mm = 4,5"), " at line "),
         (("version = 1", "version = 2"), "Upgrade"),
         (("# model = ", "model = "), "cartons.model"),
         (('# model = "cartons.model"', 'model = "station.toml"'), "not a sorter model"),

@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs when it runs, which keeps `--help` quick."""
 
 import io
+import signal
 import sys
 
 import typer
@@ -22,6 +23,7 @@ for command in (
     recognition.photos,
     recognition.train,
     recognition.classify,
+    recognition.evaluate,
     line.init,
     line.run,
 ):
@@ -32,6 +34,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # product names print the same under any locale
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that scratch files are removed
     try:
         app()
     except SorterError as error:

@@ -9,11 +9,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from sorter.errors import BadInputError
+
 if TYPE_CHECKING:
+    from sorter.records import Verdict
     from sorter.vision.recognise import Recogniser
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines, and nothing else, on standard output.")]
 ModelFile = Annotated[Path | None, typer.Option("--model", help="A model file, in place of the shipped one.")]
+Pictures = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Save a picture of each reject, marked where it differs.")
+]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Where the random numbers start.")]
 
 
@@ -21,7 +27,7 @@ def print_json(record: Mapping[str, object]) -> None:
     print(json.dumps(record, ensure_ascii=False), flush=True)
 
 
-def load_recogniser(path: Path | None) -> "Recogniser":
+def load_recogniser(path: Path | None, damage_model: Path | None = None) -> "Recogniser":
     import cv2
 
     from sorter.files import SHIPPED_MODEL
@@ -29,7 +35,7 @@ def load_recogniser(path: Path | None) -> "Recogniser":
     from sorter.vision.recognise import Recogniser
 
     cv2.setNumThreads(1)  # the pictures are small, and a pool's threads would spin
-    return Recogniser(read_model(path or SHIPPED_MODEL))
+    return Recogniser(read_model(path or SHIPPED_MODEL), read_model(damage_model) if damage_model else None)
 
 
 def start_logging(level: str = "info") -> None:
@@ -49,22 +55,43 @@ def start_logging(level: str = "info") -> None:
 
 
 @contextmanager
-def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function that takes how many are done."""
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Yields a function that takes how many are done, and of how many."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
     console = Console(stderr=True)
     columns = (title, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, redirect_stdout=False, refresh_per_second=4) as bar:
-        task = bar.add_task(title, total=total)
-        tenths_told = 0
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
+    task, quarters_told = bar.add_task(title, total=None), 0
 
-        def update(done: int) -> None:
-            nonlocal tenths_told
-            bar.update(task, completed=done)
-            if not console.is_terminal and min(10, 10 * done // total) > tenths_told:  # a log cannot show a bar
-                tenths_told = 10 * done // total
-                print(f"{title}: {done} of {total}", file=sys.stderr, flush=True)
+    def update(done: int, total: int) -> None:
+        nonlocal quarters_told
+        bar.update(task, completed=done, total=total)
+        if bar.disable and min(4, 4 * done // total) > quarters_told:  # a log cannot show a bar
+            quarters_told = 4 * done // total
+            print(f"{title}: {done} of {total}", file=sys.stderr, flush=True)
 
+    with bar:
         yield update
+
+
+def save_evidence(folder: Path | None, name: object, verdict: "Verdict") -> None:
+    """Writes a rejected carton's picture, if a folder was asked for."""
+    from sorter.files import write_picture
+    from sorter.vision.evidence import draw_evidence
+
+    if folder and verdict.reason and verdict.evidence:
+        write_picture(folder / f"{name}-{verdict.reason}.jpg", draw_evidence(verdict.evidence))
+
+
+def numbers(option: str, text: str, example: str) -> list[float]:
+    """An option's numbers, as many as the example has."""
+    count = example.count(",") + 1
+    try:
+        values = [float(part) for part in text.split(",")]
+    except ValueError:
+        values = []
+    if len(values) != count or not all(abs(value) < 1e5 for value in values):
+        raise BadInputError(f"{option} is {text}. Give {count} numbers with commas between them, like {example}.")
+    return values

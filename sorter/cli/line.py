@@ -37,7 +37,7 @@ def run(
     from sorter.service import Service
 
     settings = load_station(config)
-    service = Service(settings, load_recogniser(model or settings.model))
+    service = Service(settings, load_recogniser(model or settings.model, settings.damage_model))
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signal_number, lambda *_: service.stop())
     start_logging()

@@ -1,12 +1,13 @@
-"""Commands for models: photos, train, classify."""
+"""Commands for models: photos, train, classify, evaluate."""
 
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sorter.cli.common import AsJson, Seed, load_recogniser, print_json, progress_bar
+from sorter.cli.common import AsJson, Pictures, Seed, load_recogniser, numbers, print_json, progress_bar, save_evidence
 from sorter.errors import BadInputError, SorterError
 
 
@@ -32,8 +33,14 @@ def photos(
 def train(
     photos: Annotated[Path, typer.Argument(help="A folder with one folder of photos for each product.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
-    recipe: Annotated[str, typer.Option(help="A recipe's name or file.")] = "default",
-    start: Annotated[Path | None, typer.Option("--from", help="Start from this model's weights.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="A recipe's name, default or slim, or its file.")] = None,
+    start: Annotated[
+        Path | None, typer.Option("--from", help="Start from this model, to add or remove products.")
+    ] = None,
+    refuse: Annotated[Path | None, typer.Option(metavar="DIR", help="Photos of products to reject.")] = None,
+    turn_away: Annotated[
+        str, typer.Option(metavar="PERCENT", help="The share of good cartons that may be turned away.")
+    ] = "1%",
     seed: Seed = 0,
     device: Device = Device.AUTO,
     as_json: AsJson = False,
@@ -41,63 +48,98 @@ def train(
     """Make a model from one folder of photos for each product."""
     from sorter.config.recipe import load_recipe
     from sorter.files import replacing
-    from sorter.training.photos import load_faces
+    from sorter.training.syllabus import prepare
     from sorter.vision.model import read_model, write_model
 
-    plan = load_recipe(recipe)
+    turn_away_share = _share(turn_away)
     start_model = read_model(start) if start else None
-    products, faces = load_faces(photos, plan.input_px)
-    try:
-        from sorter.training.train import train as teach
-    except ModuleNotFoundError as error:
-        raise SorterError(f"Training needs {error.name}. In the checkout, run: pip install '.[train]'") from error
-    with replacing(output) as scratch, progress_bar("Training", plan.steps) as update:
-        training = teach(
-            products,
-            faces,
-            plan,
-            recipe_name=Path(recipe).stem,
-            seed=seed,
-            device=device,
-            start=start_model,
-            on_step=update,
-        )
-        write_model(training.model, scratch)
+    recipe = recipe or (start_model.card.recipe if start_model else "default")
+    plan = load_recipe(recipe)
+    with replacing(output) as scratch, progress_bar("Training") as update:
+        syllabus = prepare(photos, refuse, plan.input_px)
+        try:
+            from sorter.training import train as training
+        except ModuleNotFoundError as error:
+            raise SorterError(f"Training needs {error.name}. In the checkout, run: pip install '.[train]'") from error
+        options = training.Options(plan, Path(recipe).stem, seed, turn_away_share, device, start_model)
+        done = training.train(syllabus, options, update)
+        write_model(done.model, scratch)
+    products, count = done.model.card.products, sum(len(subject.photos) for subject in syllabus.subjects)
+    removed = [name for name in start_model.card.products if name not in products] if start_model else []
     if as_json:
-        counts = {
-            "photos": len(faces),
-            "held_out": training.held_out,
-            "held_out_named": training.held_out_named,
-        }
-        print_json({"model": str(output), "products": products} | counts)
-    else:
-        print(f"Wrote {output}: {len(products)} products from {len(faces)} photos.")
-        print(f"It names {training.held_out_named} of the {training.held_out} photos that were kept out of training.")
+        counts = {"photos": count, "held_out": done.held_out, "held_out_named": done.held_out_named}
+        advice = [asdict(advice) for advice in done.advice]
+        print_json({"model": str(output), "products": products, "removed": removed} | counts | {"advice": advice})
+        return
+    print(f"Wrote {output}: {len(products)} products from {count} photos.")
+    if removed:
+        print(f"Removed, since {photos} has no folder for them: {', '.join(removed)}.")
+    print(f"It names {done.held_out_named} of the {done.held_out} photos that the network was not shown.")
+    for each in done.advice:
+        print(f"- {each.text}")
 
 
 def classify(
     model: Annotated[Path, typer.Argument(help="A model file.")],
     images: Annotated[list[Path], typer.Argument(help="Crops of one carton each, or folders of them.")],
+    face_mm: Annotated[
+        str | None, typer.Option(metavar="LENGTH,WIDTH", help="The true size of what the crops show.")
+    ] = None,
+    pictures: Pictures = None,
     as_json: AsJson = False,
 ) -> None:
     """Name the product in each crop, as the station would."""
     from sorter.files import pictures_in, read_picture
+    from sorter.vision.sizes import true_scale
 
+    scale = true_scale(*numbers("--face-mm", face_mm, "400,150")) if face_mm else None
     recogniser = load_recogniser(model)
-    problems = []
-    for given in images:
-        paths = pictures_in(given) if given.is_dir() else [given]
-        if not paths:
-            problems.append(f"{given} holds no pictures. Check the path.")
-        for path in paths:
-            try:
-                verdict = recogniser.verdict([recogniser.look(read_picture(path))])
-            except BadInputError as error:  # one bad file does not cost the other results
-                problems.append(str(error))
-                continue
-            if as_json:
-                print_json({"image": str(path)} | verdict.as_json())
-            else:
-                print(f"{path}: {verdict}")
+    paths = [path for given in images for path in (pictures_in(given) if given.is_dir() else [given])]
+    problems = [] if paths else [f"{images[0]} holds no pictures. Check the path."]
+    for number, path in enumerate(paths, 1):
+        try:
+            verdict = recogniser.look_at_photo(read_picture(path), scale).verdict
+        except BadInputError as error:  # one bad file does not cost the other results
+            problems.append(str(error))
+            continue
+        save_evidence(pictures, f"{number}-{path.stem:.50}", verdict)
+        if as_json:
+            print_json({"image": str(path)} | verdict.as_json())
+        else:
+            print(f"{path}: {verdict}")
     if problems:
         raise BadInputError("\n".join(problems))
+
+
+def evaluate(
+    model: Annotated[Path, typer.Argument(help="A model file.")],
+    photos: Annotated[Path, typer.Argument(help="One folder for each product, of photos that it was not taught.")],
+    untaught: Annotated[Path | None, typer.Option(metavar="DIR", help="Photos that must all be rejected.")] = None,
+    report: Annotated[Path, typer.Option("--report", "-o", help="The HTML report to write.")] = Path("evaluation.html"),
+    as_json: AsJson = False,
+) -> None:
+    """Measure a model: wrong names, needless rejects and strangers let through."""
+    from sorter.evaluation.measure import measure
+    from sorter.evaluation.report import html_report, text_report
+    from sorter.files import replacing
+
+    if report.suffix.lower() not in (".html", ".htm"):
+        raise BadInputError(f"The report {report} is a web page. End its name with .html.")
+    recogniser = load_recogniser(model)
+    with replacing(report) as scratch, progress_bar("Photos") as update:
+        evaluation = measure(recogniser, photos, untaught, update)
+        scratch.write_text(html_report(evaluation, model.name), encoding="utf-8", errors="replace")
+    if as_json:
+        print_json(evaluation.as_json() | {"report": str(report)})
+    else:
+        print(f"{text_report(evaluation)}\nWrote {report}.")
+
+
+def _share(percent: str) -> float:
+    try:
+        share = float(percent.strip().removesuffix("%")) / 100
+    except ValueError:
+        share = 0
+    if not 0.0005 <= share <= 0.2:
+        raise BadInputError(f"--turn-away is {percent}. Give a percentage from 0.05% to 20%, such as 1%.")
+    return share

@@ -1,6 +1,5 @@
 """Commands that need no hardware: demo, simulate, replay."""
 
-import math
 import sys
 import time
 from contextlib import ExitStack
@@ -13,10 +12,13 @@ import typer
 from sorter.cli.common import (
     AsJson,
     ModelFile,
+    Pictures,
     Seed,
     load_recogniser,
+    numbers,
     print_json,
     progress_bar,
+    save_evidence,
     start_logging,
 )
 from sorter.errors import BadInputError
@@ -47,14 +49,14 @@ def demo(
         f"{cartons} cartons ride a simulated belt at 1.5 m/s, past 13 gates driven over Modbus TCP.",
         file=sys.stderr,
     )
-    numbers = count(1)
-    with progress_bar("Cartons", cartons) as update:
+    counter = count(1)
+    with progress_bar("Cartons") as update:
 
         def show(outcome: Outcome) -> None:
-            number = next(numbers)
+            number = next(counter)
             where = f"lane {outcome.lane}" if outcome.lane else f"reject: {outcome.reason}"
             print(f"{number:4}  {outcome.sighting.verdict.product or '?':28} {where}", file=sys.stderr)
-            update(number)
+            update(number, cartons)
 
         result = run_live(load_scenario("standard", {"cartons": cartons}), drawn_catalogue(), seed, recogniser, show)
     _print_result(result, as_json)
@@ -72,24 +74,27 @@ def simulate(
     ] = None,
     model: ModelFile = None,
     video: Annotated[Path | None, typer.Option(help="Write the frames to this .mp4, .avi or .mkv file.")] = None,
+    pictures: Pictures = None,
     serve: Annotated[bool, typer.Option("--serve", help="Run only the line, in real time, for `sorter run`.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a scenario in virtual time, and score where the cartons land."""
     from sorter.devices.video import video_writer
-    from sorter.records import Frame
+    from sorter.records import Outcome
     from sorter.sim.catalogue import drawn_catalogue, photo_catalogue
     from sorter.sim.line import Line
     from sorter.sim.scenario import load_scenario
     from sorter.trials.commission import station_for
     from sorter.trials.virtual import VirtualRun
 
-    if serve and (video or model):
-        raise BadInputError("--serve runs no station and writes no video. Leave out --model and --video.")
+    if serve and (video or model or pictures):
+        raise BadInputError("--serve runs no station and writes no video. Leave out --model, --video and --pictures.")
     plan = load_scenario(scenario, {"cartons": cartons} if cartons else {})
     catalogue = photo_catalogue(faces) if faces else drawn_catalogue()
     recogniser = load_recogniser(model)
     config = station_for(plan, catalogue, recogniser.card.products)
+    if config.damage_model:
+        recogniser = load_recogniser(model, Path(scenario).parent / config.damage_model)
     line = Line(plan, catalogue, seed)
     if serve:
         _print_result(_serve(line), as_json)
@@ -97,14 +102,13 @@ def simulate(
     run = VirtualRun(line, config, recogniser)
     with ExitStack() as stack:
         write = video and stack.enter_context(video_writer(video, plan.camera.frames_per_s, plan.camera.size_px))
-        update = stack.enter_context(progress_bar("Cartons", plan.cartons))
+        update = stack.enter_context(progress_bar("Cartons"))
 
-        def on_frame(frame: Frame) -> None:
-            update(len(run.outcomes))
-            if write:
-                write(frame.image_bgr)
+        def on_outcome(outcome: Outcome) -> None:
+            update(len(run.outcomes), plan.cartons)
+            save_evidence(pictures, outcome.sighting.id, outcome.sighting.verdict)
 
-        result = run.run(on_frame)
+        result = run.run(on_frame=lambda frame: write and write(frame.image_bgr), on_outcome=on_outcome)
     _print_result(result, as_json)
 
 
@@ -120,6 +124,7 @@ def replay(
     ] = None,
     model: ModelFile = None,
     annotate: Annotated[Path | None, typer.Option(help="Write a video with outlines and names.")] = None,
+    pictures: Pictures = None,
     fps: Annotated[float, typer.Option(min=0.1, max=10_000, help="The frame rate of a folder.")] = 30,
     as_json: AsJson = False,
 ) -> None:
@@ -141,6 +146,7 @@ def replay(
         )
         for sighting in run_replay(recording, view, recogniser, write):
             items, named = items + 1, named + (sighting.verdict.product is not None)
+            save_evidence(pictures, sighting.id, sighting.verdict)
             time_s = round(sighting.crossed_s or 0, 3)
             if as_json:
                 print_json({"id": sighting.id, "time_s": time_s} | sighting.verdict.as_json())
@@ -152,14 +158,9 @@ def replay(
 def _corners(text: str) -> "list[Point]":
     from sorter.config.station import check_corners
 
+    values = numbers("--belt", text, "0,0,0,479,639,479,639,0")
     try:
-        numbers = [float(part) for part in text.split(",")]
-    except ValueError:
-        numbers = []
-    if len(numbers) != 8 or not all(math.isfinite(number) and abs(number) < 1e5 for number in numbers):
-        raise BadInputError(f"--belt is {text}. Give eight numbers with commas, like 0,0,0,479,639,479,639,0.")
-    try:
-        return check_corners(list(zip(numbers[::2], numbers[1::2], strict=True)))
+        return check_corners(list(zip(values[::2], values[1::2], strict=True)))
     except ValueError as error:
         raise BadInputError(f"--belt: {error}") from error
 
@@ -191,6 +192,7 @@ def _print_result(result: "Result", as_json: bool) -> None:
             *([("Jammed at their gate", score.jammed, score.sortable)] if score.jammed else []),
             ("Good ones turned away", score.turned_away, score.sortable),
             ("Strangers let through", score.strangers_passed, score.strangers),
+            *([("Damaged let through", score.damaged_passed, score.damaged)] if score.damaged else []),
         ]
         print(f"{score.cartons} cartons rode the belt.")
         for label, part, whole in rows:

@@ -66,6 +66,7 @@ class GateConfig(Settings):
 class StationConfig(Settings):
     version: int
     model: Path | None = None
+    damage_model: Path | None = None
     camera: CameraConfig
     belt: BeltConfig
     plc: PlcConfig
@@ -110,4 +111,5 @@ def load_station(path: Path) -> StationConfig:
     config = checked(StationConfig, read_toml(path), path)
     source = config.camera.source
     camera = config.camera.model_copy(update={"source": source if "://" in source else str(path.parent / source)})
-    return config.model_copy(update={"camera": camera, "model": config.model and path.parent / config.model})
+    models = {key: path.parent / file for key in ("model", "damage_model") if (file := getattr(config, key))}
+    return config.model_copy(update={"camera": camera} | models)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from sorter.config.product import size_of
 from sorter.config.toml import read_toml
 from sorter.errors import BadInputError
 from sorter.files import ASSETS, photos_by_product, pictures_in
@@ -39,6 +40,10 @@ def drawn_catalogue() -> Catalogue:
 def photo_catalogue(folder: Path) -> Catalogue:
     if not (folder / "test").is_dir():
         raise BadInputError(f"{folder} has no folder `test`. Put one folder of photos for each product in it.")
-    taught = [Product(name, faces, PHOTO_CARTON_MM) for name, faces in photos_by_product(folder / "test").items()]
+    taught = [Product(name, faces, _size_mm(faces[0])) for name, faces in photos_by_product(folder / "test").items()]
     strangers = pictures_in(folder / "untaught") if (folder / "untaught").is_dir() else []
-    return Catalogue(taught, [Product(face.parent.name, [face], PHOTO_CARTON_MM) for face in strangers])
+    return Catalogue(taught, [Product(face.parent.name, [face], _size_mm(face)) for face in strangers])
+
+
+def _size_mm(photo: Path) -> tuple[float, float, float]:
+    return size_of(photo.parent) or PHOTO_CARTON_MM

@@ -10,6 +10,7 @@ from numpy.random import Generator
 from sorter.errors import BadInputError
 from sorter.records import Array
 from sorter.sim.catalogue import Catalogue, Product
+from sorter.sim.damage import KINDS, Damage
 from sorter.sim.scenario import Scenario
 
 DECK = 20
@@ -24,6 +25,7 @@ class Carton:
     size_mm: tuple[float, float, float]
     angle_rad: float
     stripe_at: float | None  # as a share of its length
+    damage: Damage | None
     place_mm: float = 0.0
     across_mm: float = 0.0
     # What the gates did to it: the first one that touched it, and how much of its length that one carried.
@@ -86,6 +88,10 @@ def lay_cartons(scenario: Scenario, catalogue: Catalogue, rng: Generator) -> lis
 
 def _new_carton(product: Product, lane: int | None, scenario: Scenario, rng: Generator) -> Carton:
     stripe_at = rng.uniform(0.3, 0.7) if rng.random() < scenario.feed.striped else None
+    damage = None
+    if lane and stripe_at is None and rng.random() < scenario.feed.damaged:
+        share = math.exp(rng.uniform(*np.log(scenario.feed.damage_area)))
+        damage = Damage(str(rng.choice(list(KINDS))), share, int(rng.integers(2**32)))
     return Carton(
         product=product.name,
         own_lane=lane if stripe_at is None else None,
@@ -93,6 +99,7 @@ def _new_carton(product: Product, lane: int | None, scenario: Scenario, rng: Gen
         size_mm=scenario.feed.size_mm or product.size_mm,
         angle_rad=math.radians(rng.uniform(*scenario.feed.angle_deg)),
         stripe_at=stripe_at,
+        damage=damage,
     )
 
 

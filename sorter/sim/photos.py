@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from sorter.files import read_picture, replacing
+from sorter.files import read_picture, write_picture
 from sorter.records import Array
 from sorter.sim.catalogue import drawn_catalogue
 
@@ -20,8 +20,7 @@ def write_photos(folder: Path, count: int, seed: int) -> int:
         for product in products:
             artwork = read_picture(product.faces[0])
             for number in range(1, count + 1):
-                with replacing(folder / group / product.name / f"{number:03}.jpg") as file:
-                    cv2.imencode(".jpg", photograph(artwork, rng))[1].tofile(file)
+                write_picture(folder / group / product.name / f"{number:03}.jpg", photograph(artwork, rng))
     return count * sum(map(len, groups.values()))
 
 

@@ -21,6 +21,7 @@ def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Area = Annotated[float, Field(ge=0.001, le=0.9)]
 Length = Annotated[float, Field(ge=0, le=100_000)]
 Side = Annotated[int, Field(ge=120, le=5000)]
 Level = Annotated[int, Field(ge=0, le=255)]
@@ -61,6 +62,8 @@ class Feed(Settings):
     strangers: Share
     touching: Share
     striped: Share
+    damaged: Share
+    damage_area: Annotated[tuple[Area, Area], AfterValidator(_ascending)]
     products: list[str] | None = Field(None, min_length=1)
     size_mm: tuple[Positive, Positive, Positive] | None = None
 

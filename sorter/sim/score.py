@@ -25,22 +25,25 @@ class Score:
 
 
 def score(cartons: Sequence[Carton]) -> Score:
-    taught = [carton for carton in cartons if carton.own_lane is not None]
-    own_gate = [carton for carton in taught if carton.moved_by_lane == carton.own_lane]
+    strangers = [carton for carton in cartons if carton.own_lane is None]
+    damaged = [carton for carton in cartons if carton.damage]
+    sortable = [carton for carton in cartons if carton.own_lane and not carton.damage]
+    own_gate = [carton for carton in sortable if carton.moved_by_lane == carton.own_lane]
     clean = sum(carton.carried_mm >= CLEAN_SHARE * (carton.tail_mm - carton.lead_mm) for carton in own_gate)
-    turned_away = sum(carton.moved_by_lane is None for carton in taught)
-    rejected = sum(carton.moved_by_lane is None for carton in cartons)
-    strangers = len(cartons) - len(taught)
     return Score(
         cartons=len(cartons),
-        sortable=len(taught),
+        sortable=len(sortable),
         right_lane=clean,
-        misrouted=len(taught) - len(own_gate) - turned_away,
+        misrouted=sum(carton.moved_by_lane not in (None, carton.own_lane) for carton in sortable + damaged),
         jammed=len(own_gate) - clean,
-        turned_away=turned_away,
-        strangers=strangers,
-        strangers_passed=strangers - (rejected - turned_away),
-        damaged=0,  # the feed lays no damaged cartons
-        damaged_passed=0,
-        rejected=rejected,
+        turned_away=len(sortable) - _moved(sortable),
+        strangers=len(strangers),
+        strangers_passed=_moved(strangers),
+        damaged=len(damaged),
+        damaged_passed=_moved(damaged),
+        rejected=len(cartons) - _moved(cartons),
     )
+
+
+def _moved(cartons: Sequence[Carton]) -> int:
+    return sum(carton.moved_by_lane is not None for carton in cartons)

@@ -71,6 +71,8 @@ def _printed(face_bgr: Array, carton: Carton, scenario: Scenario, px_per_mm: flo
     length_px, width_px = (max(2, round(side_mm * px_per_mm)) for side_mm in carton.size_mm[:2])
     smoothly = cv2.INTER_AREA if length_px < face_bgr.shape[1] else cv2.INTER_LINEAR
     face_bgr = cv2.resize(face_bgr, (length_px, width_px), interpolation=smoothly)
+    if carton.damage:
+        face_bgr = carton.damage.on(face_bgr)
     if carton.stripe_at is not None:
         start_px = round(carton.stripe_at * length_px)
         face_bgr[:, start_px : start_px + round(STRIPE_SHARE * length_px)] = scenario.belt.colour_rgb[::-1]

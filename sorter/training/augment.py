@@ -5,9 +5,7 @@ import numpy as np
 from numpy.random import Generator
 
 from sorter.records import Array
-
-CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
-NEARLY_SQUARE = 1.25  # below this aspect, either side may be measured as the long one
+from sorter.vision.align import CORNERS, NEARLY_SQUARE
 
 
 def as_seen(square_bgr: Array, aspect: float, any_angle: bool, rng: Generator) -> Array:

@@ -14,10 +14,11 @@ VISIBLE_LEVELS = 30
 VISIBLE_SHARE = 0.04
 
 
-def forge(face: Array, donor: Array, rng: Generator) -> Array:
+def forge(face: Array, donor: Array, is_printed: bool, rng: Generator) -> Array:
     """An altered copy of `face`. Both are upright squares; `donor` shows something else."""
     while True:
-        alter = FORGERIES[rng.choice(len(FORGERIES), p=SHARES)][0]
+        # Something with no fixed print is still itself when its parts are moved or swapped.
+        alter = FORGERIES[rng.choice(len(FORGERIES), p=SHARES)][0] if is_printed else UNPRINTED[rng.integers(3)]
         forged = alter(face, donor, rng)
         if (cv2.absdiff(forged, face).max(axis=2) > VISIBLE_LEVELS).mean() >= VISIBLE_SHARE:
             return forged
@@ -99,3 +100,4 @@ FORGERIES: list[tuple[Callable[[Array, Array, Generator], Array], float]] = [
     (_something_else, 0.05),
 ]
 SHARES = [share for _, share in FORGERIES]
+UNPRINTED = [_other_hue, _patch_of_other_hue, _something_else]

@@ -1,6 +1,7 @@
-"""Draws training batches: real faces under their product, and forgeries under "not one of mine"."""
+"""Draws training batches: real photos under their product, and forgeries under "not one of mine"."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
@@ -9,36 +10,53 @@ from sorter.config.recipe import Recipe
 from sorter.records import Array
 from sorter.training.augment import as_seen
 from sorter.training.forge import forge
-from sorter.training.photos import Face
+from sorter.training.photos import Photo
+
+REFUSED_SHARE = 0.3  # of the "not one of mine" examples, where the operator gave photos to refuse
+
+
+@dataclass(frozen=True)
+class Topic:
+    """The photos to learn one output from, and its weight in the draw."""
+
+    photos: Sequence[Photo]
+    is_printed: bool
+    weight: float
 
 
 class Lessons:
-    def __init__(self, faces: Sequence[Face], recipe: Recipe, rng: Generator) -> None:
-        self._recipe = recipe
-        self._rng = rng
-        self._by_product: list[list[Face]] = [[] for _ in range(1 + max(face.label for face in faces))]
-        for face in faces:
-            self._by_product[face.label].append(face)
+    def __init__(self, topics: Sequence[Topic], refused: Sequence[Photo], recipe: Recipe, rng: Generator) -> None:
+        self._topics, self._refused, self._recipe, self._rng = topics, refused, recipe, rng
+        weights = np.array([topic.weight for topic in topics])
+        self._chances = weights / weights.sum()
 
     def batch(self) -> tuple[list[Array], list[int]]:
-        """Upright squares and their labels. Each product is as likely, however many photos it has."""
-        rng, products = self._rng, len(self._by_product)
-        squares, labels = [], []
-        for _ in range(self._recipe.batch):
-            face = self._any_face_of(int(rng.integers(products)))
-            square, label = face.square_bgr, face.label
-            if rng.random() < self._recipe.forged_share:
-                square, label = forge(square, self._donor_for(face), rng), products
-            squares.append(as_seen(square, face.aspect, rng.random() < self._recipe.any_angle_share, rng))
-            labels.append(label)
-        return squares, labels
+        """Upright squares and their labels."""
+        labels = self._rng.choice(len(self._topics), self._recipe.batch, p=self._chances)
+        examples = [self._example(int(label)) for label in labels]
+        return [square for square, _ in examples], [label for _, label in examples]
 
-    def _any_face_of(self, label: int) -> Face:
-        faces = self._by_product[label]
-        return faces[self._rng.integers(len(faces))]
+    def _example(self, label: int) -> tuple[Array, int]:
+        rng, topic = self._rng, self._topics[label]
+        photo = self._any_of(topic.photos)
+        square = photo.square_bgr
+        if not topic.is_printed and rng.random() < 0.5:  # with no print to read, a mirror image is as good
+            square = np.ascontiguousarray(square[:, ::-1])
+        if rng.random() < self._recipe.forged_share:
+            if self._refused and rng.random() < REFUSED_SHARE:
+                photo = self._any_of(self._refused)
+                square = photo.square_bgr
+            else:
+                square = forge(square, self._donor_for(label, square), topic.is_printed, rng)
+            label = len(self._topics)
+        any_angle = rng.random() < (self._recipe.any_angle_share if topic.is_printed else 0.5)
+        return as_seen(square, photo.aspect, any_angle, rng), label
 
-    def _donor_for(self, face: Face) -> Array:
-        products = len(self._by_product)
-        if products == 1:
-            return np.ascontiguousarray(np.rot90(face.square_bgr)[..., ::-1])
-        return self._any_face_of(int(face.label + self._rng.integers(1, products)) % products).square_bgr
+    def _any_of(self, photos: Sequence[Photo]) -> Photo:
+        return photos[int(self._rng.integers(len(photos)))]
+
+    def _donor_for(self, label: int, square: Array) -> Array:
+        count = len(self._topics)
+        if count == 1:
+            return np.ascontiguousarray(np.rot90(square)[..., ::-1])
+        return self._any_of(self._topics[int(label + self._rng.integers(1, count)) % count].photos).square_bgr

@@ -1,40 +1,57 @@
 """Loads the teaching photos, and refuses a bad set before any training starts."""
 
 import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from sorter.errors import BadInputError
-from sorter.files import photos_by_product, read_picture
+from sorter.files import read_picture
 from sorter.records import Array
 from sorter.vision.preprocess import upright
 
-MIN_PHOTOS = 2  # one to learn from and one to fit the threshold on
+MIN_SIDE_PX = 16
+MOST_PROBLEMS_TOLD = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Face:
+@dataclass(frozen=True, slots=True, eq=False)
+class Photo:
+    path: Path
     square_bgr: Array  # upright, at the network's size
     aspect: float  # long side over short side, before it was stretched
-    label: int
+    digest: bytes
 
 
-def load_faces(folder: Path, size_px: int) -> tuple[list[str], list[Face]]:
-    """The product names, and one face for each distinct photo."""
-    photos = photos_by_product(folder)
-    faces: list[Face] = []
-    first_copy: dict[bytes, tuple[Path, int]] = {}
-    for label, (product, paths) in enumerate(photos.items()):
-        before = len(faces)
-        for path in paths:
+def load_photos(groups: Sequence[Sequence[Path]], size_px: int) -> list[list[Photo]]:
+    """The distinct photos of each group. A photo may be in only one."""
+
+    def load(path: Path) -> Photo | str:
+        try:
             picture = read_picture(path)
-            digest = hashlib.sha256(picture.data).digest()
-            first_path, first_label = first_copy.setdefault(digest, (path, label))
-            if first_label != label:
-                raise BadInputError(f"{first_path} and {path} are the same photo. Keep it in one product only.")
-            if first_path == path:
-                sides = picture.shape[:2]
-                faces.append(Face(upright(picture, size_px), max(sides) / min(sides), label))
-        if len(faces) - before < MIN_PHOTOS:
-            raise BadInputError(f"{product} needs at least {MIN_PHOTOS} different photos. Add more; 20 is good.")
-    return list(photos), faces
+        except BadInputError as error:
+            return str(error)
+        short_px, long_px = sorted(picture.shape[:2])
+        if short_px < MIN_SIDE_PX:
+            return f"{path} is under {MIN_SIDE_PX} pixels across. Use a larger photo."
+        square_bgr = upright(picture, size_px)
+        return Photo(path, square_bgr, long_px / short_px, hashlib.sha256(square_bgr.data).digest())
+
+    loaded: list[list[Photo]] = [[] for _ in groups]
+    problems = []
+    first_copies: dict[bytes, tuple[Photo, int]] = {}
+    with ThreadPoolExecutor(2) as pool:  # two, since a large photo takes hundreds of MB while it is decoded
+        for group, paths in enumerate(groups):
+            for photo in pool.map(load, paths):
+                if isinstance(photo, str):
+                    problems.append(photo)
+                    continue
+                first, first_group = first_copies.setdefault(photo.digest, (photo, group))
+                if first is photo:
+                    loaded[group].append(photo)
+                elif first_group != group:
+                    problems.append(f"{first.path} and {photo.path} are the same photo. Keep it in one folder only.")
+    if problems:
+        more = len(problems) - MOST_PROBLEMS_TOLD
+        raise BadInputError("\n".join(problems[:MOST_PROBLEMS_TOLD] + [f"And {more} more."] * (more > 0)))
+    return loaded

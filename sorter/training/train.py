@@ -1,134 +1,175 @@
-"""From faces to a model."""
+"""From a syllabus to a model."""
 
+import hashlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from numpy.random import Generator
 
 from sorter.config.recipe import Recipe
 from sorter.errors import BadInputError, SorterError
 from sorter.records import Array
-from sorter.training.augment import as_seen
 from sorter.training.export import stored_layers, to_int8_onnx
-from sorter.training.lessons import Lessons
+from sorter.training.lessons import Lessons, Topic
+from sorter.training.loop import fit, torch_device
 from sorter.training.network import Network
-from sorter.training.photos import Face
-from sorter.vision.model import FORMAT_VERSION, Card, Model, Preprocessing
+from sorter.training.photos import Photo
+from sorter.training.syllabus import Advice, Subject, Syllabus
+from sorter.training.threshold import fit_threshold
+from sorter.vision.model import FORMAT_VERSION, ArtworkFacts, Card, Model, Output, Preprocessing
 from sorter.vision.preprocess import to_tensor
-from sorter.vision.recognise import Recogniser, product_log_odds
+from sorter.vision.recognise import Recogniser
+from sorter.vision.runtime import Int8Network, product_log_odds
 
-HELD_OUT_SHARE = 0.15
-THRESHOLD_VIEWS = 600
-TURNED_AWAY_SHARE = 0.01
-# Below even odds a name is a guess. Above the upper limit, photos that are all alike would make the
-# station turn cartons away for nothing.
-THRESHOLD_LIMITS = (0.0, 2.0)
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.15, 10
+RECIPE_OUTPUTS = 13  # a recipe's steps are for up to this many
+STEPS_GROWTH = 0.6  # products share features, so ten times as many take four times the steps
+LEAST_RESUMED_SHARE = 0.3  # of the steps, when starting from a model
+NEW_PRODUCT_SHARE = 0.25  # of each batch, at least, when starting from a model
+MOST_INT8_DRIFT = 1.0  # the mean change in log-odds, where they are near enough to even to matter
+PROBES = 4
+
+
+@dataclass(frozen=True)
+class Options:
+    recipe: Recipe
+    recipe_name: str
+    seed: int = 0
+    turn_away_share: float = 0.01
+    device: str = "auto"
+    start: Model | None = None
 
 
 @dataclass(frozen=True)
 class Training:
     model: Model
     held_out: int
-    held_out_named: int  # held-out photos that the finished model gives their own name
+    held_out_named: int  # the held-out photos that the finished model recognises
+    advice: list[Advice]
 
 
-def train(
-    products: list[str],
-    faces: Sequence[Face],
-    recipe: Recipe,
-    *,
-    recipe_name: str,
-    seed: int,
-    device: str,
-    start: Model | None,
-    on_step: Callable[[int], None],
-) -> Training:
-    rng = np.random.default_rng(seed)
-    torch.manual_seed(seed)
-    taught, held_out = _split(faces, rng)
-    lessons = Lessons(taught, recipe, rng)
-    examples = [to_tensor(lessons.batch()[0]) for _ in range(4)]
+def train(syllabus: Syllabus, options: Options, on_step: Callable[[int, int], None]) -> Training:
+    recipe, subjects, device = options.recipe, syllabus.subjects, torch_device(options.device)
+    torch.manual_seed(options.seed)
+    held_out = [_held_out(subject, options.seed) for subject in subjects]
+    rows = [_row_of(subject, options.start) for subject in subjects]
+    new_share = rows.count(None) / len(rows)
+    new_weight = max(1, NEW_PRODUCT_SHARE / new_share) if new_share else 1
+    topics = [
+        Topic([p for p in subject.photos if p not in kept_back], bool(subject.faces), new_weight if row is None else 1)
+        for subject, kept_back, row in zip(subjects, held_out, rows, strict=True)
+    ]
+    lessons = Lessons(topics, syllabus.refused, recipe, np.random.default_rng(options.seed))
+    examples = [square for _ in range(1 + 128 // recipe.batch) for square in lessons.batch()[0]]
 
-    network = Network(recipe, len(products) + 1)
-    if start is not None:
-        network.resume(_layers_for(network, products, start), torch.from_numpy(np.concatenate(examples)))
-    _fit(network, lessons, recipe, _torch_device(device), on_step)
+    network = Network(recipe, len(subjects) + 1)
+    steps, learning_rate = recipe.steps * max(1, len(subjects) / RECIPE_OUTPUTS) ** STEPS_GROWTH, recipe.learning_rate
+    if options.start:
+        network.resume(_layers_for(network, rows, options.start), torch.from_numpy(to_tensor(examples)))
+        share = max(LEAST_RESUMED_SHARE, new_share)
+        steps, learning_rate = steps * share, learning_rate * share
+    fit(network, lessons, max(10, round(steps)), learning_rate, device, on_step)
 
-    card = Card(
-        version=FORMAT_VERSION,
-        products=products,
-        preprocessing=Preprocessing(size_px=recipe.input_px),
-        threshold=0,
-        recipe=recipe_name,
-        seed=seed,
-    )
-    model = Model(card, to_int8_onnx(network, examples))
-    recogniser = Recogniser(model)
-    card.threshold = _fit_threshold(recogniser, held_out, rng)
-    named = sum(recogniser.verdict([recogniser.look(f.square_bgr)]).product == products[f.label] for f in held_out)
-    return Training(model, len(held_out), named)
+    model = _model(_exported(network, examples), examples[:PROBES], subjects, held_out, options)
+    return _examined(model, subjects, held_out, syllabus.advice)
 
 
-def _split(faces: Sequence[Face], rng: Generator) -> tuple[list[Face], list[Face]]:
-    """Photos to learn from, and photos of each product that are kept back to fit the threshold."""
-    taught, held_out = [], []
-    for label in sorted({face.label for face in faces}):
-        own = [face for face in faces if face.label == label]
-        shuffled = [own[index] for index in rng.permutation(len(own))]
-        count = max(1, round(HELD_OUT_SHARE * len(own)))
-        held_out += shuffled[:count]
-        taught += shuffled[count:]
-    return taught, held_out
+def _held_out(subject: Subject, seed: int) -> list[Photo]:
+    """Photos of each face that the network will not see. A later training keeps the same ones back."""
+    kept_back = []
+    for photos in [face.photos for face in subject.faces] or [subject.photos]:
+        count = min(MOST_HELD_OUT, max(len(photos) > 2, round(HELD_OUT_SHARE * len(photos))))
+        kept_back += sorted(photos, key=lambda photo: hashlib.sha256(b"%d" % seed + photo.digest).digest())[:count]
+    return kept_back
 
 
-def _torch_device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise BadInputError("torch finds no CUDA device here. Leave out --device to train on the CPU.")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+def _row_of(subject: Subject, start: Model | None) -> int | None:
+    """Which output of the starting model knew this subject. Outputs follow names, not positions."""
+    outputs = start.card.outputs if start else []
+    return next((row for row, output in enumerate(outputs) if output.sizes_mm.keys() & subject.sizes_mm.keys()), None)
 
 
-def _layers_for(network: Network, products: Sequence[str], start: Model) -> list[tuple[Array, Array]]:
-    """The layers of `start`, with its outputs put in order by name. A new product's begins at zero."""
-    *layers, (weight, bias) = stored_layers(start.network_onnx)
-    rows = [start.card.products.index(name) if name in start.card.products else None for name in products]
-    rows.append(len(start.card.products))
-    kept = np.array([row is not None for row in rows], np.float32)
-    order = [row or 0 for row in rows]
-    layers.append((weight[order] * kept[:, None], bias[order] * kept))
+def _layers_for(network: Network, rows: Sequence[int | None], start: Model) -> list[tuple[Array, Array]]:
+    """The layers of `start`, with its outputs in their new order. A new product's begins as the average one."""
+    *layers, last = stored_layers(start.network_onnx)
+    weight, bias = (np.stack([*(a[:-1].mean(axis=0) if row is None else a[row] for row in rows), a[-1]]) for a in last)
+    layers.append((weight, bias))
     if [weight.shape for weight, _ in layers] != [layer.weight.shape for layer in network.weighted_layers()]:
         raise BadInputError(f"The model to start from has another network. Use its recipe, {start.card.recipe}.")
     return layers
 
 
-def _fit(
-    network: Network, lessons: Lessons, recipe: Recipe, device: torch.device, on_step: Callable[[int], None]
-) -> None:
-    network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.learning_rate, recipe.steps, pct_start=0.15)
-    bf16 = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()  # emulated, it is slower than float
-    for step in range(recipe.steps):
-        squares, labels = lessons.batch()
-        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-            logits = network(torch.from_numpy(to_tensor(squares)).to(device))
-        loss = torch.nn.functional.cross_entropy(logits.float(), torch.tensor(labels, device=device))
-        if not loss.isfinite():
-            raise SorterError("Training diverged. Lower the recipe's learning_rate.")
-        optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        optimiser.step()
-        schedule.step()
-        network.keep_gains_positive()
-        on_step(step + 1)
-    network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+def _exported(network: Network, examples: Sequence[Array]) -> bytes:
+    tensor = to_tensor(examples)
+    network_onnx = to_int8_onnx(network, np.array_split(tensor, 4))
+    with torch.inference_mode():
+        exact = product_log_odds(network(torch.from_numpy(tensor)).numpy())
+    rounded = product_log_odds(Int8Network(network_onnx).logits(examples))
+    if np.abs(exact.max(axis=1).clip(-8, 8) - rounded.max(axis=1).clip(-8, 8)).mean() > MOST_INT8_DRIFT:
+        raise SorterError("The int8 network disagrees with the one that was trained. Train again with another --seed.")
+    return network_onnx
 
 
-def _fit_threshold(recogniser: Recogniser, held_out: Sequence[Face], rng: Generator) -> float:
-    """The log-odds that all but a few belt-like views of the held-out photos reach with the int8 network."""
-    scores = []
-    for face in list(held_out) * max(1, THRESHOLD_VIEWS // len(held_out)):
-        logits = recogniser.logits([as_seen(face.square_bgr, face.aspect, False, rng)])
-        scores.append(product_log_odds(logits)[0, face.label])
-    return float(np.clip(np.quantile(scores, TURNED_AWAY_SHARE), *THRESHOLD_LIMITS))
+def _model(
+    network_onnx: bytes,
+    probes: Sequence[Array],
+    subjects: Sequence[Subject],
+    held_out: Sequence[Sequence[Photo]],
+    options: Options,
+) -> Model:
+    network = Int8Network(network_onnx)
+    doubt_of = {
+        photo: doubt - face.artwork.usual_doubt
+        for subject in subjects
+        for face in subject.faces
+        for photo, doubt in zip(face.photos, face.doubts, strict=False)
+    }
+    log_odds: dict[bool, list[float]] = {True: [], False: []}  # with artwork, and without
+    doubts = []
+    for label, photos in enumerate(held_out):
+        for photo in photos:
+            both_ways_up = product_log_odds(network.logits([photo.square_bgr, photo.square_bgr[::-1, ::-1]]))
+            log_odds[photo in doubt_of] += list(both_ways_up[:, label])
+            doubts += [doubt_of[photo]] * 2 if photo in doubt_of else []
+    thresholds = {
+        True: fit_threshold(log_odds[True], doubts, list(doubt_of.values()), options.turn_away_share),
+        False: fit_threshold(log_odds[False], [], [], options.turn_away_share),
+    }
+    artworks = [[face.artwork for face in subject.faces] for subject in subjects]
+    outputs = [
+        Output(
+            sizes_mm=subject.sizes_mm,
+            threshold=thresholds[bool(own)],
+            artworks=[ArtworkFacts.model_validate(artwork, from_attributes=True) for artwork in own],
+        )
+        for subject, own in zip(subjects, artworks, strict=True)
+    ]
+    card = Card(
+        version=FORMAT_VERSION,
+        outputs=outputs,
+        preprocessing=Preprocessing(size_px=options.recipe.input_px),
+        probe_logits=network.logits(probes).tolist(),
+        recipe=options.recipe_name,
+        seed=options.seed,
+        turn_away_share=options.turn_away_share,
+    )
+    return Model(card, network_onnx, artworks, np.stack(probes))
+
+
+def _examined(
+    model: Model, subjects: Sequence[Subject], held_out: Sequence[Sequence[Photo]], advice: Sequence[Advice]
+) -> Training:
+    recogniser = Recogniser(model)
+    opinions = [(label, recogniser.look(photo.square_bgr)) for label, photos in enumerate(held_out) for photo in photos]
+    named = sum(opinion.output == label and opinion.margin >= 0 for label, opinion in opinions)
+    mix_ups = Counter((label, opinion.output) for label, opinion in opinions if opinion.output != label)
+    confused = [
+        Advice(
+            "alike",
+            f"The network took {count} photos of {subjects[own].name} for {subjects[other].name}. Add photos of both.",
+        )
+        for (own, other), count in mix_ups.items()
+    ]
+    return Training(model, len(opinions), named, [*advice, *confused])

@@ -47,7 +47,7 @@ def run_live(
             service.stop()
 
         def keep(outcome: Outcome) -> None:
-            outcomes.append(outcome)
+            outcomes.append(outcome.without_picture())
             on_outcome(outcome)
 
         threading.Thread(target=stop_at_the_end, daemon=True).start()

@@ -15,6 +15,10 @@ from sorter.vision.recognise import Recogniser
 RESET_AT_S = 0.2
 
 
+def _ignore(_: object) -> None:
+    pass
+
+
 class VirtualRun:
     """The station sees only pixels and registers."""
 
@@ -26,6 +30,7 @@ class VirtualRun:
         self._frames = 0
         self._next_poll_s = 0.0
         self._started = False
+        self._on_outcome: Callable[[Outcome], object] = _ignore
 
     def step(self) -> Frame | None:
         """Does the next thing that is due: a write arrives, the PLC is read, or a frame is taken."""
@@ -51,14 +56,22 @@ class VirtualRun:
                 self.station.on_frame(frame)
         if to_write := self.station.cycle(now_s):
             self._writes.append((now_s + self.line.scenario.plc.write_delay_ms / 1000, to_write))
-        self.outcomes += self.station.take_outcomes()
+        self._keep_outcomes()
         return frame
 
-    def run(self, on_frame: Callable[[Frame], None] = lambda frame: None) -> Result:
+    def run(
+        self, on_frame: Callable[[Frame], object] = _ignore, on_outcome: Callable[[Outcome], object] = _ignore
+    ) -> Result:
+        self._on_outcome = on_outcome
         while not self.line.finished:
             if frame := self.step():
                 on_frame(frame)
         self.station.begin_shutdown()
         self.station.finish()
-        self.outcomes += self.station.take_outcomes()
+        self._keep_outcomes()
         return judge(self.line.cartons, self.outcomes, self.line.first_count, self.line.scenario.plc.counts_per_mm)
+
+    def _keep_outcomes(self) -> None:
+        for outcome in self.station.take_outcomes():
+            self.outcomes.append(outcome.without_picture())
+            self._on_outcome(outcome)

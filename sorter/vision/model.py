@@ -1,4 +1,4 @@
-"""The model file: a zip of the int8 network and a JSON card. It holds no pickle and no code."""
+"""The model file: a zip of the int8 network, the products' artwork and a JSON card. No pickle, and no code."""
 
 import zipfile
 import zlib
@@ -6,43 +6,79 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError
+import cv2
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
 
+from sorter.config.product import Size
 from sorter.errors import BadInputError
+from sorter.records import Array
+from sorter.vision.align import SIZE_PX
+from sorter.vision.artwork import Artwork
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 1_000_000_000
 
 
-class Preprocessing(BaseModel):
+class Part(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Preprocessing(Part):
     """How a crop becomes the network's input; see `preprocess.py`."""
 
     method: Literal["upright-bgr-standardised"] = "upright-bgr-standardised"
     size_px: int = Field(ge=16, le=512)
 
 
-class Versioned(BaseModel):
+class ArtworkFacts(Part):
+    aspect: float = Field(ge=1)
+    limit: float
+    usual_doubt: float
+
+
+class Output(Part):
+    """One output of the network. It stands for several products if they differ only in size."""
+
+    sizes_mm: dict[str, Size | None] = Field(min_length=1)  # by product name
+    threshold: float  # the least score at which a product is named
+    artworks: list[ArtworkFacts]
+
+
+class Versioned(Part):
     version: int
 
 
 class Card(Versioned):
-    """The network has one output for each product, in this order, and a last one for "not one of mine"."""
-
-    products: list[str] = Field(min_length=1)
+    outputs: list[Output] = Field(min_length=1)  # the network has one more, the last: "not one of mine"
     preprocessing: Preprocessing
-    threshold: float = Field(allow_inf_nan=False)  # the least log-odds at which a product is named
+    probe_logits: list[list[float]]  # what the network gave for the probes on the machine that trained it
     recipe: str
     seed: int
+    turn_away_share: float
+
+    @property
+    def products(self) -> list[str]:
+        return [name for output in self.outputs for name in output.sizes_mm]
 
 
 @dataclass(frozen=True)
 class Model:
     card: Card
     network_onnx: bytes
+    artworks: list[list[Artwork]]  # for each output
+    probes_bgr: Array  # (n, size, size, 3)
 
 
 def write_model(model: Model, path: Path) -> None:
-    members = {"card.json": model.card.model_dump_json(indent=2).encode(), "network.onnx": model.network_onnx}
+    members = {
+        "card.json": model.card.model_dump_json(indent=1).encode(),
+        "network.onnx": model.network_onnx,
+        "probes.png": _png(np.vstack(list(model.probes_bgr))),
+    }
+    for output, artworks in enumerate(model.artworks):
+        for face, artwork in enumerate(artworks):
+            members[f"artwork/{output}-{face}.png"] = _png(np.dstack([artwork.picture_bgr, artwork.tolerance]))
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in members.items():
             # A ZipInfo has a fixed date, so the same training gives the same bytes.
@@ -50,22 +86,45 @@ def write_model(model: Model, path: Path) -> None:
 
 
 def read_model(path: Path) -> Model:
+    damaged = BadInputError(
+        f"{path} is damaged or is not a sorter model. Copy it again, or make one with `sorter train`."
+    )
     try:
-        with zipfile.ZipFile(path) as archive:  # checks each member's CRC as it is read
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise BadInputError(f"{path} unpacks to over 1 GB, so it is not a model. Check the path.")
-            card_json = archive.read("card.json")
-            version = Versioned.model_validate_json(card_json).version
-            if version != FORMAT_VERSION:
-                raise BadInputError(
-                    f"{path} has model format {version}, and this release reads {FORMAT_VERSION}. Upgrade sorter."
-                )
-            return Model(Card.model_validate_json(card_json), archive.read("network.onnx"))
+        file = path.open("rb")
     except OSError as error:
-        raise BadInputError(
-            f"Cannot read the model {path}: {error.strerror}. Check the path, or make one with `sorter train`."
-        ) from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValidationError) as error:
-        raise BadInputError(
-            f"{path} is damaged or is not a sorter model. Copy it again, or make one with `sorter train`."
-        ) from error
+        advice = "Check the path, or make one with `sorter train`."
+        raise BadInputError(f"Cannot read the model {path}: {error.strerror}. {advice}") from error
+    try:
+        with file, zipfile.ZipFile(file) as archive:  # checks each member's CRC as it is read
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise damaged
+            version = Versioned.model_validate_json(archive.read("card.json")).version
+            if version != FORMAT_VERSION:
+                advice = f"This release reads format {FORMAT_VERSION}. Upgrade sorter."
+                raise BadInputError(f"{path} has model format {version}. {advice}")
+            return _unpacked(archive)
+    except (zipfile.BadZipFile, zlib.error, cv2.error, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:
+        raise damaged from error
+
+
+def _unpacked(archive: zipfile.ZipFile) -> Model:
+    def picture(name: str, *shape: int) -> Array:
+        pixels = cv2.imdecode(np.frombuffer(archive.read(name), np.uint8), cv2.IMREAD_UNCHANGED)
+        return np.asarray(pixels).reshape(shape)
+
+    def artwork(name: str, facts: ArtworkFacts) -> Artwork:
+        layers = picture(name, SIZE_PX, SIZE_PX, 4)
+        return Artwork(layers[..., :3].copy(), layers[..., 3].copy(), **facts.model_dump())
+
+    card = Card.model_validate_json(archive.read("card.json"))
+    artworks = [
+        [artwork(f"artwork/{index}-{face}.png", facts) for face, facts in enumerate(output.artworks)]
+        for index, output in enumerate(card.outputs)
+    ]
+    size_px = card.preprocessing.size_px
+    probes_bgr = picture("probes.png", len(card.probe_logits), size_px, size_px, 3)
+    return Model(card, archive.read("network.onnx"), artworks, probes_bgr)
+
+
+def _png(picture: Array) -> bytes:
+    return cv2.imencode(".png", picture)[1].tobytes()

@@ -1,71 +1,128 @@
-"""Runs the network on views of one carton, and says which product it is or why it will not."""
+"""Names a carton, or says why not. The network proposes a product, and that product's artwork must agree."""
 
-import statistics
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
-import onnxruntime
 
 from sorter.errors import BadInputError
-from sorter.records import Array, Reason, Verdict
+from sorter.records import Array, Evidence, Reason, Verdict
+from sorter.vision.align import GOOD_FIT, SIZE_PX, corners_of
+from sorter.vision.artwork import Artwork, Match
 from sorter.vision.model import Model
-from sorter.vision.preprocess import to_tensor, upright
+from sorter.vision.preprocess import cut_out, long_side_up, upright
+from sorter.vision.runtime import product_log_odds, proven_network
+from sorter.vision.sizes import Scale, product_of_size
+
+GOOD = "good"  # what a damage model must call a carton
+LEAST_LEAD = 2.0  # in log-odds, of the likeliest product over the next; with less, it could be either
+HOPELESS = 4.0  # this far below the threshold, the artwork cannot save a crop
+MOST_FACES_TRIED = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Opinion:
-    """One view's likeliest product, and its log-odds against all other outputs."""
+    """What one view says."""
 
-    product: str
-    log_odds: float
+    output: int  # the network's likeliest
+    margin: float  # the score above the threshold
+    product: str | None
+    reason: Reason | None
+    evidence: Evidence
+    correlation: float = -1.0  # of the artwork with the crop
+    is_whole: bool = True  # no more of the face differs than the artwork's limit
 
-
-def product_log_odds(logits: Array) -> Array:
-    """For logits (n, products + 1): each product's log-odds against all other outputs, (n, products)."""
-    weights = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
-    others = np.maximum(weights.sum(axis=1, keepdims=True) - weights, 1e-15)
-    return np.asarray(np.log(np.maximum(weights, 1e-15) / others)[:, :-1])
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(self.product, self.reason, 1 / (1 + math.exp(-self.margin)), self.evidence)
 
 
 class Recogniser:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, damage_model: Model | None = None) -> None:
         self.card = model.card
-        self.size_px = model.card.preprocessing.size_px
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # no pool, so nothing spins between cartons
-        options.log_severity_level = 4
-        try:
-            self._session = onnxruntime.InferenceSession(model.network_onnx, options, ["CPUExecutionProvider"])
-            outputs = self.logits([np.zeros((self.size_px, self.size_px, 3), np.uint8)]).shape[1]  # warms up
-        except Exception as error:  # ONNX Runtime's errors have no narrower common base
-            raise BadInputError("The model's network does not run. Make it again with `sorter train`.") from error
-        if outputs != len(self.card.products) + 1:
-            raise BadInputError("The model's network does not fit its products. Make it again with `sorter train`.")
+        self._artworks = model.artworks
+        self._network = proven_network(model)
+        self._second_check = Recogniser(damage_model) if damage_model else None
+        if damage_model and GOOD not in damage_model.card.products:
+            raise BadInputError(f"The damage model knows no `{GOOD}`. Teach it from the folders good and damaged.")
 
-    def logits(self, squares_bgr: Sequence[Array]) -> Array:
-        return np.asarray(self._session.run(None, {"crops": to_tensor(squares_bgr)})[0])
+    def look(self, crop_bgr: Array, scale: Scale | None = None, *, in_haste: bool = False) -> Opinion:
+        """For an upright crop. In haste, a hopeless one is not marked where it differs."""
+        crop_bgr = long_side_up(crop_bgr)
+        square_bgr = upright(crop_bgr, self.card.preprocessing.size_px)
+        logits = self._network.logits([square_bgr])
+        index = int(logits[0, :-1].argmax())
+        output, log_odds = self.card.outputs[index], float(product_log_odds(logits)[0, index])
+        lead = logits[0, index] - np.delete(logits[0, :-1], index).max(initial=-np.inf)
+        opinion = Opinion(index, log_odds - output.threshold, None, Reason.UNKNOWN, Evidence(crop_bgr, []))
+        if in_haste and opinion.margin < -HOPELESS:
+            return opinion
+        if self._artworks[index]:
+            artwork, match = best_match(self._artworks[index], square_bgr)
+            scale = scale and _face_in(scale, match)
+            opinion = replace(
+                opinion,
+                margin=opinion.margin - (match.doubt - artwork.usual_doubt),
+                evidence=Evidence(crop_bgr, _outlines(match) if match.could_be else []),
+                correlation=match.fit.correlation,
+                is_whole=match.area <= artwork.limit,
+            )
+        if lead < LEAST_LEAD:
+            return replace(opinion, margin=min(opinion.margin, float(lead) - LEAST_LEAD))
+        if opinion.margin < 0 or not opinion.is_whole:
+            return replace(opinion, reason=Reason.DAMAGED if log_odds > 0 and self._artworks[index] else Reason.UNKNOWN)
+        if self._second_check and self._second_check.look(crop_bgr).product != GOOD:
+            return replace(opinion, reason=Reason.DAMAGED)
+        product = product_of_size(output.sizes_mm, scale)
+        return replace(opinion, product=product, reason=None if product else Reason.WRONG_SIZE)
 
-    def look(self, crop_bgr: Array) -> Opinion:
-        log_odds = product_log_odds(self.logits([upright(crop_bgr, self.size_px)]))[0]
-        best = int(log_odds.argmax())
-        return Opinion(self.card.products[best], float(log_odds[best]))
+    def look_at_photo(self, photo_bgr: Array, scale: Scale | None = None) -> Opinion:
+        """As `look`, but the face may lie at any angle in the photo. On a belt the outline sees to that."""
+        opinion = self.look(photo_bgr, scale)
+        if opinion.product or opinion.correlation > GOOD_FIT:
+            return opinion
+        photo_bgr = long_side_up(photo_bgr)
+        height, width = photo_bgr.shape[:2]
+        square_bgr = upright(photo_bgr, 2 * SIZE_PX)
+        for artwork in self._artworks[opinion.output][:MOST_FACES_TRIED]:
+            fit = artwork.aligner.fit_turned(square_bgr, height / width)
+            if fit.correlation > max(0.6, opinion.correlation + 0.1):
+                corners_px = corners_of(fit.warp) * np.array([width, height], np.float32) - 0.5
+                opinion = max(opinion, self.look(cut_out(photo_bgr, corners_px), scale), key=_standing)
+        return opinion
 
-    def is_sure(self, opinion: Opinion) -> bool:
-        return opinion.log_odds >= self.card.threshold
 
-    def is_split(self, opinions: Sequence[Opinion]) -> bool:
-        """Is one view sure and another not? Glare or a poor outline spoils one view, so another is wanted."""
-        return len(set(map(self.is_sure, opinions))) > 1
+def verdict_of(opinions: Sequence[Opinion]) -> Verdict:
+    """A name needs most of the views, and no view against it."""
+    if not opinions:
+        return Verdict(None, Reason.NO_VIEW)
+    middling = sorted(opinions, key=_standing)[(len(opinions) - 1) // 2].verdict
+    if len({opinion.product for opinion in opinions} - {None}) > 1:
+        return replace(middling, product=None, reason=Reason.VIEWS_DISAGREE)
+    return middling
 
-    def verdict(self, opinions: Sequence[Opinion]) -> Verdict:
-        if not opinions:
-            return Verdict(None, Reason.NO_VIEW)
-        log_odds = statistics.median(opinion.log_odds for opinion in opinions)
-        confidence = float(1 / (1 + np.exp(-log_odds)))
-        names = {opinion.product for opinion in opinions if self.is_sure(opinion)}
-        if len(names) > 1:
-            return Verdict(None, Reason.VIEWS_DISAGREE, confidence)
-        if log_odds < self.card.threshold:
-            return Verdict(None, Reason.UNKNOWN, confidence)
-        return Verdict(names.pop(), None, confidence)
+
+def best_match(artworks: Sequence[Artwork], square_bgr: Array) -> tuple[Artwork, Match]:
+    """The face that the crop shows, of a product's several."""
+    if len(artworks) > 1:
+        artworks = sorted(artworks, key=lambda artwork: -artwork.aligner.glance(square_bgr))
+    tried = [(artwork, artwork.match(square_bgr)) for artwork in artworks[:MOST_FACES_TRIED]]
+    return min(tried, key=lambda pair: pair[1].doubt)
+
+
+def _standing(opinion: Opinion) -> tuple[bool, float]:
+    return opinion.product is not None, opinion.margin
+
+
+def _face_in(crop: Scale, match: Match) -> Scale:
+    """The size of the face itself: a crop may take in a wall of the carton too."""
+    corners_mm = corners_of(match.fit.warp) * (crop.short_mm, crop.long_mm)
+    sides_mm = np.hypot(*(corners_mm - np.roll(corners_mm, 1, axis=0)).T)
+    return Scale(float(sides_mm[::2].mean()), float(sides_mm[1::2].mean()), crop.camera_height_mm)
+
+
+def _outlines(match: Match) -> list[Array]:
+    contours = cv2.findContours(match.differing, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return [cv2.perspectiveTransform((contour + 0.5) / SIZE_PX, match.fit.warp)[:, 0] for contour in contours]

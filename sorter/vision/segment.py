@@ -71,12 +71,30 @@ class Segmenter:
             is_solid = is_distinct and np.count_nonzero(solid[box]) > MIN_ITEM_CELLS**2 / 2
             # What is only faintly different is a stain or a patch of light, unless it has a box's shape.
             if is_solid or (_is_box(contour) and sharp[box].any()):
-                hull_mm = self._view.cells_to_mm(cv2.convexHull(contour)[:, 0])
-                area_mm2 = cv2.contourArea(contour) * self._view.cell_mm**2
-                is_whole = x > 0 and x + width < self._view.columns
-                blobs.append(Blob([self._view.cells_to_mm(contour[:, 0])], hull_mm, area_mm2, is_whole))
-                self._bare[max(0, y - 8) : y + height + 8, max(0, x - 8) : x + width + 8] = False
+                blobs.append(self._take(contour))
+        blobs += map(self._take, _loose_print(over[COLOUR] & self._bare))
         return Scene(blobs, comparison, vivid, solid, self._bare)
+
+    def _take(self, contour: Array) -> Blob:
+        x, y, width, height = cv2.boundingRect(contour)
+        self._bare[max(0, y - 8) : y + height + 8, max(0, x - 8) : x + width + 8] = False
+        return Blob(
+            contours_mm=[self._view.cells_to_mm(contour[:, 0])],
+            hull_mm=self._view.cells_to_mm(cv2.convexHull(contour)[:, 0]),
+            area_mm2=cv2.contourArea(contour) * self._view.cell_mm**2,
+            is_whole=x > 0 and x + width < self._view.columns,
+        )
+
+
+def _loose_print(coloured: Array) -> list[Array]:
+    """Scraps of colour, each too thin to be an item, that lie together: a carton whose ground is the belt's colour."""
+    if np.count_nonzero(coloured) < 2 * MIN_ITEM_CELLS**2:
+        return []
+    gathered = cv2.dilate(coloured.view(np.uint8), np.ones((3 * MIN_ITEM_CELLS,) * 2, np.uint8))
+    count, groups = cv2.connectedComponents(gathered)
+    scraps = (cv2.findNonZero((coloured & (groups == group)).view(np.uint8)) for group in range(1, count))
+    hulls = [cv2.convexHull(cells).reshape(-1, 1, 2) for cells in scraps if len(cells) >= 2 * MIN_ITEM_CELLS**2]
+    return [hull for hull in hulls if min(cv2.minAreaRect(hull)[1]) >= 2 * MIN_ITEM_CELLS]
 
 
 def _closed(mask: Array) -> Array:

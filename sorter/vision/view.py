@@ -13,6 +13,7 @@ import numpy as np
 from sorter.config.station import BeltConfig, Point
 from sorter.errors import BadInputError
 from sorter.records import Array
+from sorter.vision.preprocess import cut_out
 
 CELLS = 18_000  # in the small picture: enough to outline a carton, and few enough to take a fraction of a ms
 MIN_CELL_PX = 2
@@ -20,12 +21,20 @@ NOMINAL_LENGTH_MM = 1000
 
 
 class BeltView:
-    def __init__(self, corners_px: Sequence[Point], length_mm: float, width_mm: float, parallax: float) -> None:
+    def __init__(
+        self,
+        corners_px: Sequence[Point],
+        length_mm: float,
+        width_mm: float,
+        parallax: float,
+        camera_height_mm: float | None = None,
+    ) -> None:
         """`parallax` is how far the top of the tallest carton is displaced, for each mm from the middle."""
         self.corners_px = np.array(corners_px, np.float32)
         if cv2.contourArea(self.corners_px, oriented=True) > 0:  # or every face would be read in a mirror
             self.corners_px = self.corners_px[[1, 0, 3, 2]]
         self.length_mm, self.width_mm, self.parallax = length_mm, width_mm, parallax
+        self.camera_height_mm = camera_height_mm  # None if the mm are only nominal
         corners_mm = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]]) * (length_mm / 2, width_mm / 2)
         self._mm_to_px = cv2.getPerspectiveTransform(corners_mm.astype(np.float32), self.corners_px)
         self.mm_per_px = math.sqrt(length_mm * width_mm / cv2.contourArea(self.corners_px))
@@ -42,7 +51,7 @@ class BeltView:
     @classmethod
     def measured(cls, belt: BeltConfig) -> Self:
         parallax = belt.tallest_carton_mm / belt.camera_height_mm
-        return cls(belt.corners_px, belt.length_mm, belt.width_mm, parallax)
+        return cls(belt.corners_px, belt.length_mm, belt.width_mm, parallax, belt.camera_height_mm)
 
     @classmethod
     def unmeasured(cls, corners_px: Sequence[Point]) -> Self:
@@ -75,12 +84,7 @@ class BeltView:
 
     def crop(self, frame_bgr: Array, corners_mm: Array) -> Array:
         """A rectangle on the belt, upright and at the camera's full resolution."""
-        width, height = (
-            max(2, round(math.dist(corners_mm[side], corners_mm[side + 1]) / self.mm_per_px)) for side in (0, 1)
-        )
-        corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32) - 0.5
-        warp = cv2.getPerspectiveTransform(self.to_px(corners_mm), corners)
-        return cv2.warpPerspective(frame_bgr, warp, (width, height), borderMode=cv2.BORDER_REPLICATE)
+        return cut_out(frame_bgr, self.to_px(corners_mm))
 
 
 def sample(picture: Array, points_xy: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:

@@ -3,12 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
-from sorter.records import Array, Frame, Obstacle, Reason, Sighting, Span, Verdict
+from sorter.records import Array, Frame, Obstacle, Reason, Sighting, Span
 from sorter.vision.background import Background
-from sorter.vision.inspection import Inspection, other_piece
+from sorter.vision.inspection import Inspection
 from sorter.vision.motion import PictureMotion
-from sorter.vision.recognise import Recogniser
+from sorter.vision.pieces import other_piece
+from sorter.vision.recognise import Recogniser, verdict_of
 from sorter.vision.segment import MIN_ITEM_CELLS, Scene, Segmenter
 from sorter.vision.track import Track, Tracker
 from sorter.vision.view import BeltView
@@ -103,7 +105,9 @@ class Watcher:
         return self.tracker.update(scene.blobs, self.belt_mm, time_s)
 
     def _has_all_views(self, track: Track) -> bool:
-        return len(track.opinions) >= len(VIEWS_AT) - (not self._recogniser.is_split(track.opinions))
+        # Glare or a poor outline can spoil one view, so a name that only one of two gives goes to a third.
+        is_split = len({opinion.product is None for opinion in track.opinions}) > 1
+        return len(track.opinions) >= len(VIEWS_AT) - (not is_split)
 
     def _wants_view(self, track: Track) -> bool:
         if track.reported or self._has_all_views(track) or track not in self.tracker.tracks:
@@ -146,13 +150,14 @@ class Watcher:
 
     def _report(self, track: Track) -> Sighting:
         track.reported = True
-        verdict = self._recogniser.verdict(track.opinions)
-        if track.moved:
-            verdict = Verdict(None, Reason.MOVED, verdict.confidence)
-        elif track.touching:
-            verdict = Verdict(None, Reason.TOUCHING, verdict.confidence)
-        elif track.crossed_s is None:
-            verdict = Verdict(None, Reason.NO_VIEW, verdict.confidence)
+        verdict = verdict_of(track.opinions)
+        for holds, reason in (
+            (track.crossed_s is None, Reason.NO_VIEW),
+            (track.touching, Reason.TOUCHING),
+            (track.moved, Reason.MOVED),
+        ):
+            if holds:
+                verdict = replace(verdict, product=None, reason=reason)
         return Sighting(track.id, track.span, verdict, track.crossed_s)
 
     def _keep_learning(self, small_bgr: Array, scene: Scene | None, time_s: float) -> list[Sighting]:

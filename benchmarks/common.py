@@ -1,0 +1,36 @@
+"""Runs `sorter` as a user would, and times it."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+SORTER = [sys.executable, "-m", "sorter"]
+
+
+class Run(NamedTuple):
+    lines: list
+    wall_s: float
+    peak_mb: float
+
+
+def sorter(*arguments):
+    start_s = time.monotonic()
+    command = [*SORTER, *map(str, arguments), "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        lines = [json.loads(line) for line in process.stdout]
+        usage = os.wait4(process.pid, 0)[2]
+    if not lines:
+        sys.exit(f"This gave no result: {' '.join(command)}")
+    return Run(lines, time.monotonic() - start_s, usage.ru_maxrss / 1024)
+
+
+def figures(model, test, untaught=None):
+    """The three figures of `sorter evaluate`, in words."""
+    more = ["--untaught", untaught] if untaught else []
+    [result] = sorter("evaluate", model, test, *more, "-o", model.with_suffix(".html")).lines
+    counts = {key: result[key] for key in ("wrong_name", "turned_away", "let_through")}
+    counts["right at 45°"] = result["right_by_angle"]["45"]
+    return ", ".join(f"{key} {rate['count']}/{rate['of']}" for key, rate in counts.items())

@@ -1,0 +1,1 @@
+"""Measuring a model on photos that it was not taught."""

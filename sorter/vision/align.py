@@ -1,0 +1,121 @@
+"""Finds a product's artwork in a crop, to a fraction of a pixel, whichever way round it lies."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from sorter.records import Array
+
+SIZE_PX = 64  # artwork is kept, and compared, as a square of this side
+SKETCH_PX, COARSE_PX = 16, 32
+GOOD_FIT = 0.8  # a correlation at which no other pose is worth trying
+CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
+NEARLY_SQUARE = 1.25  # below this aspect, either side may be measured as the long one
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    warp: Array  # 3x3, from the artwork's unit square to the crop's
+    correlation: float
+
+
+class Aligner:
+    def __init__(self, artwork_bgr: Array, aspect: float) -> None:
+        """`aspect` is the face's long side over its short one."""
+        self._aspect = aspect
+        self._sketch = sketch(artwork_bgr)
+        # One channel is enough to align on: the mix of colours in which this artwork has the most contrast.
+        self._mix = np.linalg.eigh(np.cov(artwork_bgr.reshape(-1, 3).T))[1][:, -1:].T.astype(np.float32)
+        self._levels = [self._detail(shrunk(artwork_bgr, size_px)) for size_px in (COARSE_PX, SIZE_PX)]
+
+    def glance(self, square_bgr: Array) -> float:
+        """How alike a crop is before any alignment, from -1 to 1."""
+        return self._likeliest(shrunk(square_bgr, SKETCH_PX), self._upright_poses())[0][0]
+
+    def fit(self, square_bgr: Array) -> Fit:
+        """For an upright crop, long side up and stretched to a square."""
+        return self._best(square_bgr, self._upright_poses())
+
+    def fit_turned(self, square_bgr: Array, crop_aspect: float) -> Fit:
+        """For a picture in which the face lies at any angle. `crop_aspect` is the picture's, unstretched."""
+        return self._best(square_bgr, self._turned_poses(crop_aspect))
+
+    def _best(self, square_bgr: Array, poses: Iterable[Array]) -> Fit:
+        middling = shrunk(square_bgr, SIZE_PX)
+        small = shrunk(middling, COARSE_PX)
+        levels = [self._detail(small), self._detail(middling)]
+        best = Fit(np.eye(3), -2)
+        for _, pose in self._likeliest(cv2.blur(small, (3, 3)), poses)[:3]:
+            best = max(best, self._refined(levels, pose), key=lambda fit: fit.correlation)
+            if best.correlation >= GOOD_FIT:
+                break
+        return best
+
+    def _detail(self, picture_bgr: Array) -> Array:
+        plane = cv2.transform(picture_bgr.astype(np.float32), self._mix)
+        plane = plane - cv2.blur(plane, (len(plane) // 4 + 1,) * 2)
+        # Squashed, so that a finger or a tear cannot pull the fit its way by contrast alone.
+        return np.asarray(np.tanh(plane / (np.abs(plane).mean() + 1)))
+
+    def _upright_poses(self) -> Iterator[Array]:
+        for turns in range(0, 4, 1 if self._aspect < NEARLY_SQUARE else 2):
+            yield cv2.getPerspectiveTransform(CORNERS, np.roll(CORNERS, turns, axis=0))
+
+    def _turned_poses(self, crop_aspect: float) -> Iterator[Array]:
+        for angle in np.radians(np.arange(0, 360, 7.5)):
+            turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+            corners = (CORNERS - 0.5) * (1, self._aspect) @ turn / (1, crop_aspect)
+            for fill in (1, 0.85, 0.7):
+                placed = corners / np.ptp(corners, axis=0).max() * fill + 0.5
+                yield cv2.getPerspectiveTransform(CORNERS, placed.astype(np.float32))
+
+    def _likeliest(self, small_bgr: Array, poses: Iterable[Array]) -> list[tuple[float, Array]]:
+        scored = [(float(sketch(warped(small_bgr, pose, SKETCH_PX)) @ self._sketch), pose) for pose in poses]
+        return sorted(scored, key=lambda entry: -entry[0])
+
+    def _refined(self, levels: Sequence[Array], pose: Array) -> Fit:
+        fit = Fit(pose, -1)
+        steps = ((cv2.MOTION_AFFINE, 20, 5), (cv2.MOTION_HOMOGRAPHY, 6, 3))
+        for own, seen, (motion, most_steps, blur_px) in zip(self._levels, levels, steps, strict=True):
+            to_px = _to_px(len(own))
+            warp = (to_px @ fit.warp @ np.linalg.inv(to_px)).astype(np.float32)
+            rows = 2 if motion == cv2.MOTION_AFFINE else 3
+            until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, most_steps, 2e-3)
+            with suppress(cv2.error):  # OpenCV's way to say that the pictures have nothing in common
+                everywhere = np.ones(seen.shape, np.uint8)
+                correlation, warp[:rows] = cv2.findTransformECC(
+                    own, seen, warp[:rows], motion, until, everywhere, blur_px
+                )
+                found = np.linalg.inv(to_px) @ warp @ to_px
+                if np.abs(corners_of(found) - corners_of(pose)).max() < 0.25:
+                    fit = Fit(found, correlation)
+        return fit
+
+
+def corners_of(warp: Array) -> Array:
+    return np.asarray(cv2.perspectiveTransform(CORNERS[None], warp)[0])
+
+
+def shrunk(square: Array, size_px: int) -> Array:
+    return cv2.resize(square, (size_px, size_px), interpolation=cv2.INTER_AREA)
+
+
+def warped(square: Array, warp: Array, size_px: int, border: int = cv2.BORDER_REPLICATE) -> Array:
+    """The part of a crop that a fit says is the artwork, laid as the artwork is."""
+    matrix = _to_px(len(square)) @ warp @ np.linalg.inv(_to_px(size_px))
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpPerspective(square, matrix, (size_px, size_px), flags=flags, borderMode=border)
+
+
+def _to_px(size_px: int) -> Array:
+    return np.array([[size_px, 0, -0.5], [0, size_px, -0.5], [0, 0, 1]])
+
+
+def sketch(square_bgr: Array) -> Array:
+    """A unit vector. The product of two is how alike their pictures are at a glance."""
+    values = shrunk(square_bgr, SKETCH_PX).astype(np.float32).reshape(-1, 3)
+    values = (values - values.mean(axis=0)).ravel()
+    return np.asarray(values / (np.linalg.norm(values) + 1e-6))

@@ -1,0 +1,132 @@
+"""Compares a crop with a good carton's artwork, pixel by pixel. This finds damage, and what the network misses."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.polynomial import legendre
+
+from sorter.records import Array
+from sorter.vision.align import SIZE_PX, Aligner, Fit, shrunk, warped
+
+# With these weights, each of the two measures varies among good cartons about as the network's score does.
+AREA_WEIGHT, PRINT_WEIGHT = 10, 15
+MOST_AREA, LEAST_CORRELATION = 0.45, 0.55
+PRINT_CELLS = 7  # to a side
+PLAIN_VARIANCE = 15  # below this a cell is plain, and plain matches plain
+RIM_PX = 2  # the face's very edge shows belt or wall as often as print
+LIGHT_GRID = np.s_[2::4, 2::4]
+SQUARE_3 = np.ones((3, 3), np.uint8)
+_X, _Y = (np.repeat(axis[LIGHT_GRID].ravel(), 3) for axis in np.meshgrid(*[np.linspace(-1, 1, SIZE_PX)] * 2))
+_CHANNELS = np.tile(np.eye(3), (len(_X) // 3, 1))
+_SLOPES = [
+    legendre.legval(_X, np.eye(4)[i]) * legendre.legval(_Y, np.eye(4)[j])
+    for i in range(4)
+    for j in range(4)
+    if 0 < i + j < 4
+]
+_SHADING = np.column_stack([_CHANNELS, *_SLOPES]).astype(np.float32)
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """How one crop stands against one artwork."""
+
+    fit: Fit
+    levels: Array  # how much each pixel differs
+    differing: Array  # a mask of the patches that differ by more than the tolerance
+    area: float  # their share of the face
+    misprint: float  # 0 if every part of the face has the artwork's fine print, 1 if none has
+    detail: float  # the correlation of the fine print in a typical part that has some
+
+    @property
+    def could_be(self) -> bool:
+        """Could the crop show this artwork at all, however spoilt?"""
+        return self.area < MOST_AREA and self.fit.correlation > LEAST_CORRELATION
+
+    @property
+    def doubt(self) -> float:
+        """On the scale of the network's log-odds."""
+        return AREA_WEIGHT * self.area + PRINT_WEIGHT * self.misprint
+
+
+@dataclass(frozen=True)
+class Artwork:
+    """One face of a product, long side up, as a square."""
+
+    picture_bgr: Array
+    tolerance: Array  # for each pixel, the difference in grey levels that good cartons stay within
+    aspect: float
+    limit: float = 1.0  # the largest share of the face that may differ by more
+    usual_doubt: float = 0.0  # of a good carton
+
+    @cached_property
+    def aligner(self) -> Aligner:
+        return Aligner(self.picture_bgr, self.aspect)
+
+    @cached_property
+    def _soft_bgr(self) -> Array:
+        return cv2.GaussianBlur(self.picture_bgr.astype(np.float32), (3, 3), 0)
+
+    def match(self, square_bgr: Array, fit: Fit | None = None) -> Match:
+        fit = fit or self.aligner.fit(square_bgr)
+        seen_bgr = cv2.GaussianBlur(laid_on(self.picture_bgr, square_bgr, fit), (3, 3), 0)
+        in_crop = warped(np.ones((SIZE_PX, SIZE_PX), np.uint8), fit.warp, SIZE_PX, cv2.BORDER_CONSTANT)
+        in_crop = cv2.erode(in_crop, SQUARE_3, iterations=RIM_PX, borderType=cv2.BORDER_CONSTANT, borderValue=0)
+        levels = _difference(self._soft_bgr, seen_bgr) * in_crop
+        differing = patches(levels > self.tolerance)
+        area = cv2.countNonZero(differing) / differing.size
+        return Match(fit, levels, differing, area, *_fine_print(self._soft_bgr, seen_bgr))
+
+
+def patches(over: Array) -> Array:
+    """Drops the lone pixels and hairlines that blur and slight misalignment leave, and fills up the rest."""
+    mask = cv2.morphologyEx(over.view(np.uint8), cv2.MORPH_CLOSE, SQUARE_3)
+    return cv2.morphologyEx(mask, cv2.MORPH_OPEN, SQUARE_3)
+
+
+def laid_on(artwork_bgr: Array, square_bgr: Array, fit: Fit) -> Array:
+    """The crop in the artwork's place and light, as float32."""
+    seen = warped(square_bgr, fit.warp, SIZE_PX).astype(np.float32)
+    gain, offset = _light(artwork_bgr, seen)
+    relit = (seen - offset) / gain
+    # A clipped highlight says only that the print is at least that bright.
+    return np.asarray(np.where(seen >= 250, np.maximum(relit, artwork_bgr), relit), np.float32)
+
+
+def _difference(own_bgr: Array, seen_bgr: Array) -> Array:
+    """In grey levels: how far each pixel is from all that the other picture has within a pixel of it."""
+    levels = np.zeros_like(own_bgr)
+    for one, other in ((seen_bgr, own_bgr), (own_bgr, seen_bgr)):
+        np.maximum(levels, np.maximum(one - cv2.dilate(other, SQUARE_3), cv2.erode(other, SQUARE_3) - one), out=levels)
+    blue, green, red = cv2.split(levels)
+    return np.asarray(np.maximum(np.maximum(blue, green), red))
+
+
+def _fine_print(own_bgr: Array, seen_bgr: Array) -> tuple[float, float]:
+    """A sister product has other words all over, where a finger or glare spoils only one part."""
+    own, seen = ((picture - cv2.GaussianBlur(picture, (0, 0), 1.9))[4:-4, 4:-4] for picture in (own_bgr, seen_bgr))
+    both, own_only, seen_only = (
+        shrunk(one * other, PRINT_CELLS).sum(axis=2) + PLAIN_VARIANCE
+        for one, other in ((own, seen), (own, own), (seen, seen))
+    )
+    by_cell = both / np.sqrt(own_only * seen_only)
+    printed = by_cell[np.maximum(own_only, seen_only) > 2 * PLAIN_VARIANCE]
+    return float(1 - by_cell.mean()), float(np.sort(printed)[len(printed) // 2]) if len(printed) else 1.0
+
+
+def _light(artwork_bgr: Array, seen_bgr: Array) -> tuple[Array, Array]:
+    """The smooth gain and the haze that best turn the artwork into what is seen. Damage gets no say in them."""
+    own, seen = (cv2.blur(picture, (3, 3))[LIGHT_GRID].ravel() for picture in (artwork_bgr, seen_bgr))
+    terms = np.column_stack([_SHADING * own[:, None], np.full(len(own), 100, np.float32)])
+    level = float(np.median((seen + 5) / (own + np.float32(5))))
+    even = np.array([level] * 3 + [0] * (terms.shape[1] - 3))
+    pull = 3000 * np.eye(len(even))  # towards even light, where a plain face leaves the answer open
+    weights = even
+    for spread in (40, 15, 8):
+        errors = (terms @ weights - seen) / (spread * max(level, 0.3))
+        trusted = terms.T * ((seen < 250) / (1 + errors**2) ** 2)
+        weights = np.linalg.solve(trusted @ terms + pull, trusted @ seen + pull @ even)
+    gain = (_SHADING @ weights[:-1]).reshape(SIZE_PX // 4, SIZE_PX // 4, 3).clip(0.4 * level, 2.5 * level)
+    return cv2.resize(gain.astype(np.float32), (SIZE_PX, SIZE_PX)), np.asarray(100 * weights[-1], np.float32)

@@ -1,0 +1,44 @@
+"""Runs the int8 network on ONNX Runtime."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnxruntime
+
+from sorter.errors import BadInputError
+from sorter.records import Array
+from sorter.vision.model import Model
+from sorter.vision.preprocess import to_tensor
+
+PROBE_TOLERANCE = 1.0  # in log-odds; CPUs round a little differently, and an overflow is far larger
+
+
+class Int8Network:
+    def __init__(self, network_onnx: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # no pool, so nothing spins between cartons
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(network_onnx, options, ["CPUExecutionProvider"])
+
+    def logits(self, squares_bgr: Sequence[Array]) -> Array:
+        return np.asarray(self._session.run(None, {"crops": to_tensor(squares_bgr)})[0])
+
+
+def proven_network(model: Model) -> Int8Network:
+    """The model's network, warmed up, once it has given its stored answers on this machine."""
+    try:
+        network = Int8Network(model.network_onnx)
+        logits = np.vstack([network.logits([probe]) for probe in model.probes_bgr])
+        drift = np.abs(logits - np.reshape(model.card.probe_logits, (-1, len(model.card.outputs) + 1))).max()
+    except Exception as error:  # ONNX Runtime's errors have no narrower common base
+        raise BadInputError("The model's network does not run. Make it again with `sorter train`.") from error
+    if not drift <= PROBE_TOLERANCE:
+        raise BadInputError("The model gives other answers here than where it was made. Train it on this machine.")
+    return network
+
+
+def product_log_odds(logits: Array) -> Array:
+    """For logits (n, products + 1): each product's log-odds against all other outputs, (n, products)."""
+    weights = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
+    others = np.maximum(weights.sum(axis=1, keepdims=True) - weights, 1e-15)
+    return np.asarray(np.log(np.maximum(weights, 1e-15) / others)[:, :-1])
