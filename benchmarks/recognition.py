@@ -12,7 +12,7 @@ from pathlib import Path
 
 from common import figures, sorter
 
-SEEDS = (11, 12, 13)
+SEEDS = (21, 22, 23)
 
 
 def copy_of(teach, folder, leave_out=(), each=None, seed=0):

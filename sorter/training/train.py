@@ -11,6 +11,7 @@ import torch
 from sorter.config.recipe import Recipe
 from sorter.errors import BadInputError, SorterError
 from sorter.records import Array
+from sorter.training.augment import as_seen
 from sorter.training.export import stored_layers, to_int8_onnx
 from sorter.training.lessons import Lessons, Topic
 from sorter.training.loop import fit, torch_device
@@ -30,6 +31,7 @@ LEAST_RESUMED_SHARE = 0.3  # of the steps, when starting from a model
 NEW_PRODUCT_SHARE = 0.25  # of each batch, at least, when starting from a model
 MOST_INT8_DRIFT = 1.0  # the mean change in log-odds, where they are near enough to even to matter
 PROBES = 4
+THRESHOLD_VIEWS = 12  # of each held-out photo, as a belt might show it
 
 
 @dataclass(frozen=True)
@@ -126,16 +128,16 @@ def _model(
         for face in subject.faces
         for photo, doubt in zip(face.photos, face.doubts, strict=False)
     }
-    log_odds: dict[bool, list[float]] = {True: [], False: []}  # with artwork, and without
-    doubts = []
+    rng = np.random.default_rng(options.seed)
+    log_odds: dict[bool, list[Array]] = {True: [], False: []}  # with artwork, and without
     for label, photos in enumerate(held_out):
         for photo in photos:
-            both_ways_up = product_log_odds(network.logits([photo.square_bgr, photo.square_bgr[::-1, ::-1]]))
-            log_odds[photo in doubt_of] += list(both_ways_up[:, label])
-            doubts += [doubt_of[photo]] * 2 if photo in doubt_of else []
+            views = [as_seen(photo.square_bgr, photo.aspect, False, rng) for _ in range(THRESHOLD_VIEWS)]
+            log_odds[photo in doubt_of].append(product_log_odds(network.logits(views))[:, label])
+    doubts = [doubt_of[photo] for photos in held_out for photo in photos if photo in doubt_of]
     thresholds = {
-        True: fit_threshold(log_odds[True], doubts, list(doubt_of.values()), options.turn_away_share),
-        False: fit_threshold(log_odds[False], [], [], options.turn_away_share),
+        True: fit_threshold(np.array(log_odds[True]), doubts, list(doubt_of.values()), options.turn_away_share),
+        False: fit_threshold(np.array(log_odds[False]), [], [], options.turn_away_share),
     }
     artworks = [[face.artwork for face in subject.faces] for subject in subjects]
     outputs = [
