@@ -134,7 +134,7 @@ class Outcome:
     sighting: Sighting
     lane: int | None
     reason: Reason | None
-    encoder: int | None = None  # the PLC's count when the item's middle was in the middle of the view
+    encoder: int = 0  # the PLC's count as the item's middle passed the camera; an estimate if the link was down
 
     def as_json(self) -> dict[str, object]:
         verdict = self.sighting.verdict.as_json()

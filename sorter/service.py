@@ -145,9 +145,10 @@ class Service:
                     if block and answering and (_news(block) != _news(written) or now_s - written_s > HEARTBEAT_S):
                         self._link.write(COMMAND_OFFSET, block)
                         written, written_s = block, now_s
-                    self._statuses.append((self._link.read(STATUS_OFFSET, BLOCK_REGISTERS), time.monotonic()))
+                    registers = self._link.read(STATUS_OFFSET, BLOCK_REGISTERS)
+                    self._statuses.append((registers, time.monotonic()))
                     self._wake_core.set()
-                    answering = True
+                    answering = self._station.is_sorter_plc(registers)
                 except DeviceError as error:
                     self._device_errors[Fault.NO_PLC] = str(error)
                     answering = False  # look before writing again: another program may be running there now

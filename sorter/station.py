@@ -11,7 +11,7 @@ from difflib import get_close_matches
 from sorter.config.station import StationConfig
 from sorter.control.dispatch import Dispatcher
 from sorter.control.handshake import Handshake
-from sorter.control.odometer import Odometer
+from sorter.control.odometer import LONGEST_GAP_S, Odometer
 from sorter.control.registers import Status, WrongMapError, decode_status
 from sorter.errors import BadInputError
 from sorter.records import Fault, Frame, Outcome, Reason
@@ -39,7 +39,8 @@ class Station:
         self._wrong_map = ""
         self._frame_at_s = self._status_at_s = now_s
         # Belt position less the encoder's. It is set anew after any break in the encoder's readings.
-        self._anchor_mm: float | None = None
+        self._anchor_mm, self._is_anchored = 0.0, False
+        self._placed = (now_s, 0.0)  # the time and belt position of the last frame that the encoder placed
 
     @property
     def poll_s(self) -> float:
@@ -51,16 +52,31 @@ class Station:
         """Has the PLC answered for every command?"""
         return self._handshake.is_idle
 
+    def is_sorter_plc(self, registers: Sequence[int]) -> bool:
+        try:
+            decode_status(registers, self._high_word_first)
+        except WrongMapError:
+            return False
+        return True
+
     def on_frame(self, frame: Frame) -> None:
         self._frame_at_s = frame.time_s
         encoder_mm = self._odometer.position_mm(frame.time_s - self._config.camera.delay_ms / 1000)
-        if encoder_mm is None and self._anchor_mm is not None:
-            return  # a passing gap in the readings: the belt in this frame counts as not seen
-        if self._anchor_mm is None:
+        belt_mm = None  # the picture's own motion will do for keeping records, though not for firing gates
+        if encoder_mm is not None:
+            if not self._is_anchored:
+                self._distrust_view(Reason.NO_PLC)
+                self._anchor_mm, self._is_anchored = self.watcher.belt_mm - encoder_mm, True
+            belt_mm = encoder_mm + self._anchor_mm
+            self._placed = (frame.time_s, belt_mm)
+        elif self._is_anchored:
+            placed_s, placed_mm = self._placed
+            if frame.time_s - placed_s < LONGEST_GAP_S:
+                return  # a passing gap in the readings: the belt in this frame counts as not seen
+            belt_mm = placed_mm + self._odometer.speed_mm_s * (frame.time_s - placed_s)
+            self._is_anchored = False
+        if not self._is_anchored:
             self._distrust_view(Reason.NO_PLC)
-            if encoder_mm is not None:
-                self._anchor_mm = self.watcher.belt_mm - encoder_mm
-        belt_mm = None if encoder_mm is None or self._anchor_mm is None else encoder_mm + self._anchor_mm
         for sighting in self.watcher.see(frame, belt_mm):
             self._dispatcher.take(sighting)
 
@@ -90,7 +106,7 @@ class Station:
         if Fault.NO_PLC in self.faults:
             self._lose_position()
         encoder_mm = self._odometer.position_mm(now_s)
-        if encoder_mm is not None and self._anchor_mm is not None and self._status:
+        if encoder_mm is not None and self._is_anchored and self._status:
             belt_mm, speed_mm_s = encoder_mm + self._anchor_mm, self._odometer.speed_mm_s
             self._dispatcher.plan(self.watcher.obstacles, belt_mm, speed_mm_s, self._to_count, self._status.stop_count)
         return self._handshake.block(sum(1 << bit for bit, fault in enumerate(Fault) if fault in self.faults))
@@ -104,16 +120,15 @@ class Station:
             self._dispatcher.hear(self._handshake.flush())
 
     def finish(self) -> None:
+        """Gives every item that is still open its outcome."""
+        self.begin_shutdown()
         self._dispatcher.hear(self._handshake.abandon())
 
     def take_outcomes(self) -> list[Outcome]:
         outcomes, self._dispatcher.outcomes = self._dispatcher.outcomes, []
-        if self._anchor_mm is None:
-            return outcomes
         return [replace(outcome, encoder=self._to_count(sum(outcome.sighting.span) / 2)) for outcome in outcomes]
 
     def _to_count(self, belt_mm: float) -> int:
-        assert self._anchor_mm is not None
         return round((belt_mm - self._anchor_mm) * self._config.belt.counts_per_mm) % 2**32
 
     def _distrust_view(self, reason: Reason) -> None:
@@ -121,7 +136,7 @@ class Station:
 
     def _lose_position(self) -> None:
         self._odometer.reset()
-        self._anchor_mm = None
+        self._is_anchored = False
         self._distrust_view(Reason.NO_PLC)
 
     def _start_afresh(self) -> None:

@@ -1,7 +1,13 @@
 """What goes wrong on real belts, each as a scenario with its right result."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 from helpers import make_run
+
+from sorter.files import write_picture
+from sorter.records import Fault
 
 
 def assert_all_sorted(run):
@@ -91,3 +97,56 @@ def test_products_share_lanes_and_one_without_a_lane_is_rejected(recogniser):
     run = make_run(recogniser, cartons=3, feed={"strangers": 0, "products": ["peach"]})
     del run.station._config.routes["peach"]
     assert run.run().reasons == {"no_lane": 3}
+
+
+@pytest.mark.parametrize("frames_per_s", [2.5, 3])
+def test_cartons_seen_only_once_or_twice_still_block_their_neighbours(recogniser, frames_per_s):
+    run = make_run(recogniser, seed=2, cartons=24, camera={"frames_per_s": frames_per_s}, feed={"gap_mm": [60, 450]})
+    result = run.run()
+    assert result.score.misrouted == result.score.jammed == result.score.strangers_passed == 0
+    assert "unrecorded" not in result.reasons
+
+
+@pytest.mark.parametrize(  # the belt is about 72; these are the contrasts that the docs state
+    ("grey", "size_mm", "gap_mm"),
+    [(grey, (70, 120, 60), 0) for grey in (25, 40, 110)] + [(grey, (130, 150, 100), 120) for grey in (25, 40, 55, 110)],
+)
+def test_plain_grey_item_behind_a_carton_is_not_swept_into_its_lane(recogniser, tmp_path, grey, size_mm, gap_mm):
+    write_picture(tmp_path / "grey.png", np.full((40, 40, 3), grey, np.uint8))
+    feed = {"strangers": 0, "products": ["peach"], "angle_deg": [0, 0], "gap_mm": [900, 900]}
+    run = make_run(recogniser, cartons=3, feed=feed)
+    for carton in list(run.line.cartons):
+        place_mm = carton.tail_mm + gap_mm + size_mm[0] / 2
+        run.line.cartons.append(
+            replace(carton, own_lane=None, face=tmp_path / "grey.png", size_mm=size_mm, place_mm=place_mm)
+        )
+    run.line.cartons.sort(key=lambda carton: carton.place_mm)
+    assert run.run().score.strangers_passed == 0
+
+
+def test_stop_just_after_the_camera_does_not_cost_a_slow_gate_its_carton(recogniser):
+    events = [{"kind": "stop", "carton": 2, "before_mm": -260, "for_s": 1}]
+    assert_all_sorted(
+        make_run(recogniser, cartons=3, events=events, gates={"return_ms": 250}, feed={"gap_mm": [1500, 1500]})
+    )
+
+
+def test_cartons_are_recorded_while_the_plc_is_silent(recogniser):
+    run = make_run(recogniser, cartons=16, feed={"strangers": 0})
+    hear = run.station.on_status
+    run.station.on_status = lambda registers, now_s: 4 < now_s < 7 or hear(registers, now_s)
+    result = run.run()
+    assert (result.records, result.score.misrouted, result.score.jammed) == (16, 0, 0)
+    assert [outcome.reason for outcome in run.outcomes if outcome.reason] == ["no_plc"] * result.score.rejected
+    assert run.line.cartons[-1].moved_by_lane is not None
+
+
+def test_covered_lens_is_a_fault_for_as_long_as_it_lasts(recogniser):
+    events = [{"kind": "light", "carton": 2, "gain": 0.03}, {"kind": "light", "carton": 12, "gain": 1}]
+    run = make_run(recogniser, cartons=16, events=events, feed={"strangers": 0})
+    blind = []
+    result = run.run(on_frame=lambda frame: blind.append(Fault.BLIND in run.station.faults))
+    assert np.count_nonzero(np.diff(blind)) == 2
+    assert sum(blind) > 250
+    assert result.score.misrouted == 0
+    assert all(carton.moved_by_lane for carton in run.line.cartons[13:])

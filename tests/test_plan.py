@@ -14,7 +14,7 @@ spans = st.tuples(st.floats(-2000, 2000), st.floats(1, 600)).map(lambda pair: Sp
 
 def plan(others, belt_mm=700, speed_mm_s=1500):
     clear = clear_around(CARTON, [Obstacle(CARTON.span, 1), *map(Obstacle, others)])
-    return plan_stroke(CARTON.span, clear, GATE, CONFIG, belt_mm, speed_mm_s)
+    return plan_stroke(CARTON.span, clear, GATE, CONFIG, belt_mm, speed_mm_s, speed_mm_s)
 
 
 @given(st.lists(spans, max_size=3), st.floats(0, 3000))

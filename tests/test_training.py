@@ -83,9 +83,8 @@ def taught(tmp_path_factory):
 def test_names_faces_and_advice(taught):
     folder, report = taught
     assert sorted(report["products"]) == ["Oat milk 1.5%", "large peach", "small peach", "冰红茶"]
-    assert [(a["kind"], "walnut-milk-0.jpg looks like Oat milk" in a["text"]) for a in report["advice"]] == [
-        ("misfiled", True)
-    ]
+    assert [advice["kind"] for advice in report["advice"]] == ["misfiled", "another_face"]
+    assert "walnut-milk-0.jpg looks like Oat milk" in report["advice"][0]["text"]
     answers = names(folder / "a.model", "iced-tea", "walnut-milk", "assam-milk-tea", "yellow-peach", "ganten-water")
     assert answers == ["冰红茶", "Oat milk 1.5%", "Oat milk 1.5%", "unknown", "unknown"]
 
@@ -109,7 +108,9 @@ def test_products_are_added_and_removed_from_the_current_model(taught, tmp_path)
     photos = shutil.copytree(taught[0] / "photos", tmp_path / "photos")
     shutil.rmtree(photos / "冰红茶")
     add_photos(photos / "A new one", "ganten-water")
-    options = ["--from", taught[0] / "a.model", "--recipe", recipe(tmp_path, 500)]
+    options = ["--from", taught[0] / "a.model"]
+    assert "--refuse" in refusal("train", photos, "-o", tmp_path / "b.model", *options)
+    options += ["--refuse", taught[0] / "refuse"]
     [report] = json_lines("train", photos, "-o", tmp_path / "b.model", *options, env=ONE_THREAD)
     assert report["removed"] == ["冰红茶"]
     answers = names(tmp_path / "b.model", "ganten-water", "walnut-milk", "assam-milk-tea", "iced-tea")
@@ -215,8 +216,31 @@ def test_alike_products_few_photos_and_editions(tmp_path):
     add_photos(tmp_path / "two editions", "peach", 6)
     add_photos(tmp_path / "two editions" / "offer", "peach", 5, change=badge(0.1))
     syllabus = prepare(tmp_path, None, 100)
-    assert [(advice.kind, advice.text.split()[0]) for advice in syllabus.advice] == [
-        ("alike", "badged"),
-        ("few_photos", "badged"),
-    ]
+    assert [advice.kind for advice in syllabus.advice] == ["alike", "few_photos", "another_face"]
+    assert syllabus.advice[0].text.startswith("badged and plain")
     assert sorted(len(face.photos) for face in syllabus.subjects[2].faces) == [5, 6]
+
+
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_misfiled_photos_are_left_out_and_cost_their_own_product_nothing(tmp_path, count):
+    add_photos(tmp_path / "a", "peach", 12)
+    add_photos(tmp_path / "a", "iced-tea", count)
+    add_photos(tmp_path / "a", "plain-box", 2)
+    add_photos(tmp_path / "b", "iced-tea", 12)
+    syllabus = prepare(tmp_path, None, 100)
+    assert [(len(subject.photos), len(subject.faces)) for subject in syllabus.subjects] == [(12, 1), (12, 1)]
+    assert [advice.kind for advice in syllabus.advice] == ["misfiled"] * count + ["odd"] * 2
+
+
+def test_a_face_that_two_products_share_is_refused(tmp_path):
+    for product, front in (("a", "peach"), ("b", "iced-tea")):
+        add_photos(tmp_path / product, front)
+        add_photos(tmp_path / product, "this-side-up")
+    with pytest.raises(BadInputError, match=r"share a face, that of .*this-side-up"):
+        prepare(tmp_path, None, 100)
+
+
+def test_evaluating_on_the_teaching_photos_is_pointed_out(taught, tmp_path):
+    add_photos(tmp_path / "冰红茶", "iced-tea", 2)
+    [result] = json_lines("evaluate", taught[0] / "a.model", tmp_path, cwd=tmp_path)
+    assert any(note.startswith("2 of these photos were used in teaching") for note in result["notes"])

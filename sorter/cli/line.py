@@ -1,12 +1,13 @@
 """Commands for a real line: init, run."""
 
 import signal
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sorter.cli.common import AsJson, ModelFile, load_recogniser, print_json, start_logging
+from sorter.cli.common import AsJson, ModelFile, Pictures, load_recogniser, print_json, save_evidence, start_logging
 from sorter.errors import BadInputError
 
 
@@ -25,8 +26,9 @@ def init(
 
 
 def run(
-    config: Annotated[Path, typer.Option("--config", "-c", help="The station file.")],
+    config: Annotated[Path, typer.Option("--config", "-c", help="The station file, or its folder.")],
     model: ModelFile = None,
+    pictures: Pictures = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the station, until Ctrl-C or SIGTERM."""
@@ -36,7 +38,7 @@ def run(
     from sorter.records import Outcome
     from sorter.service import Service
 
-    settings = load_station(config)
+    settings = load_station(config / "station.toml" if config.is_dir() else config)
     service = Service(settings, load_recogniser(model or settings.model, settings.damage_model))
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signal_number, lambda *_: service.stop())
@@ -47,6 +49,10 @@ def run(
         log.info("carton", **outcome.as_json())
         if as_json:
             print_json(outcome.as_json())
+        try:
+            save_evidence(pictures, f"{time.strftime('%Y%m%d-%H%M%S')}-{outcome.sighting.id}", outcome.sighting.verdict)
+        except (BadInputError, OSError) as error:  # a full disk does not stop the sorting
+            log.warning("picture not saved", cause=str(error))
 
     service.run(report)
     log.info("stopped")

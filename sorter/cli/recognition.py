@@ -39,29 +39,43 @@ def train(
     ] = None,
     refuse: Annotated[Path | None, typer.Option(metavar="DIR", help="Photos of products to reject.")] = None,
     turn_away: Annotated[
-        str, typer.Option(metavar="PERCENT", help="The share of good cartons that may be turned away.")
-    ] = "1%",
-    seed: Seed = 0,
+        str | None,
+        typer.Option(metavar="PERCENT", help="The share of good cartons that may be turned away. [default: 1%]"),
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(min=0, max=2**63 - 1, help="Where the random numbers start. [default: 0]")
+    ] = None,
     device: Device = Device.AUTO,
     as_json: AsJson = False,
 ) -> None:
     """Make a model from one folder of photos for each product."""
-    from sorter.config.recipe import load_recipe
+    from sorter.config.recipe import Recipe, load_recipe
+    from sorter.config.toml import checked
     from sorter.files import replacing
     from sorter.training.syllabus import prepare
+    from sorter.training.threshold import HIGHEST
     from sorter.vision.model import read_model, write_model
 
-    turn_away_share = _share(turn_away)
     start_model = read_model(start) if start else None
-    recipe = recipe or (start_model.card.recipe if start_model else "default")
-    plan = load_recipe(recipe)
+    before = start_model.card if start_model else None  # what is not given stays as it was
+    turn_away_share = _share(turn_away) if turn_away is not None else before.turn_away_share if before else 0.01
+    seed = seed if seed is not None else before.seed if before else 0
+    plan = (
+        checked(Recipe, before.recipe, f"The recipe in {start}")
+        if before and not recipe
+        else load_recipe(recipe or "default")
+    )
+    if before and before.refused_photos and not refuse:
+        raise BadInputError(
+            f"{start} was taught to refuse {before.refused_photos} photos. Give them again with --refuse."
+        )
     with replacing(output) as scratch, progress_bar("Training") as update:
         syllabus = prepare(photos, refuse, plan.input_px)
         try:
             from sorter.training import train as training
         except ModuleNotFoundError as error:
             raise SorterError(f"Training needs {error.name}. In the checkout, run: pip install '.[train]'") from error
-        options = training.Options(plan, Path(recipe).stem, seed, turn_away_share, device, start_model)
+        options = training.Options(plan, seed, turn_away_share, device, start_model)
         done = training.train(syllabus, options, update)
         write_model(done.model, scratch)
     products, count = done.model.card.products, sum(len(subject.photos) for subject in syllabus.subjects)
@@ -75,6 +89,8 @@ def train(
     if removed:
         print(f"Removed, since {photos} has no folder for them: {', '.join(removed)}.")
     print(f"It names {done.held_out_named} of the {done.held_out} photos that the network was not shown.")
+    if turn_away and any(output.threshold == HIGHEST for output in done.model.card.outputs):
+        print("These photos are so alike that the threshold is at its strictest. A larger --turn-away changes nothing.")
     for each in done.advice:
         print(f"- {each.text}")
 
@@ -94,8 +110,9 @@ def classify(
 
     scale = true_scale(*numbers("--face-mm", face_mm, "400,150")) if face_mm else None
     recogniser = load_recogniser(model)
-    paths = [path for given in images for path in (pictures_in(given) if given.is_dir() else [given])]
-    problems = [] if paths else [f"{images[0]} holds no pictures. Check the path."]
+    found = [(given, pictures_in(given) if given.is_dir() else [given]) for given in images]
+    paths = [path for _, pictures_found in found for path in pictures_found]
+    problems = [f"{given} holds no pictures. Check the path." for given, pictures_found in found if not pictures_found]
     for number, path in enumerate(paths, 1):
         try:
             verdict = recogniser.look_at_photo(read_picture(path), scale).verdict
@@ -126,7 +143,7 @@ def evaluate(
     if report.suffix.lower() not in (".html", ".htm"):
         raise BadInputError(f"The report {report} is a web page. End its name with .html.")
     recogniser = load_recogniser(model)
-    with replacing(report) as scratch, progress_bar("Photos") as update:
+    with replacing(report) as scratch, progress_bar("Trials") as update:
         evaluation = measure(recogniser, photos, untaught, update)
         scratch.write_text(html_report(evaluation, model.name), encoding="utf-8", errors="replace")
     if as_json:

@@ -44,7 +44,7 @@ def demo(
     from sorter.trials.live import run_live
 
     recogniser = load_recogniser(model)
-    start_logging("warning")
+    start_logging("error")  # each reject shows its reason
     print(
         f"{cartons} cartons ride a simulated belt at 1.5 m/s, past 13 gates driven over Modbus TCP.",
         file=sys.stderr,
@@ -130,11 +130,14 @@ def replay(
 ) -> None:
     """Run a video or a folder of frames through the station, with no PLC."""
     from sorter.devices.video import Recording, video_writer
+    from sorter.files import PICTURE_SUFFIXES
     from sorter.trials.replay import replay as run_replay
     from sorter.vision.view import BeltView
 
     if annotate and annotate.resolve() == video.resolve():
         raise BadInputError("--annotate would replace the video itself. Give another name.")
+    if video.suffix.lower() in PICTURE_SUFFIXES - {".gif"} and video.is_file():
+        raise BadInputError(f"{video} is one picture. Give a video or a folder of frames, or use `sorter classify`.")
     recording = Recording(video, fps)
     height, width = recording.first_bgr.shape[:2]
     view = BeltView.unmeasured(_corners(belt or f"0,0,0,{height - 1},{width - 1},{height - 1},{width - 1},0"))
@@ -153,6 +156,11 @@ def replay(
             else:
                 print(f"{time_s:8.2f} s  item {sighting.id}: {sighting.verdict}")
     print(f"Items that crossed the middle: {items}. Named: {named}.", file=sys.stderr)
+    if not items:
+        print(
+            "Only items that run from the first two corners of --belt count; by default, left to right.",
+            file=sys.stderr,
+        )
 
 
 def _corners(text: str) -> "list[Point]":

@@ -86,14 +86,6 @@ class StationConfig(Settings):
         return {product_name(name): lane for name, lane in routes.items()} if isinstance(routes, dict) else routes
 
     @model_validator(mode="after")
-    def _routes_have_gates(self) -> Self:
-        lanes = [gate.lane for gate in self.gates]
-        for product, lane in self.routes.items():
-            if lane not in lanes:
-                raise ValueError(f"routes.{product} uses lane {lane}, which has no gate. Use one of {lanes}.")
-        return self
-
-    @model_validator(mode="after")
     def _gates_stand_apart(self) -> Self:
         free_from_mm, before, lanes = self.belt.length_mm / 2, "the camera's view", set()
         for gate in sorted(self.gates, key=lambda gate: gate.from_camera_mm):
@@ -103,6 +95,14 @@ class StationConfig(Settings):
                 raise ValueError(f"the gate of lane {gate.lane} overlaps {before}. Check its from_camera_mm.")
             lanes.add(gate.lane)
             free_from_mm, before = gate.from_camera_mm + gate.length_mm / 2, f"the gate of lane {gate.lane}"
+        return self
+
+    @model_validator(mode="after")
+    def _routes_have_gates(self) -> Self:
+        lanes = [gate.lane for gate in self.gates]
+        for product, lane in self.routes.items():
+            if lane not in lanes:
+                raise ValueError(f"routes.{product} uses lane {lane}, which has no gate. Use one of {lanes}.")
         return self
 
 

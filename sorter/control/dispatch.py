@@ -41,6 +41,7 @@ class Dispatcher:
         self._gates = {gate.lane: gate for gate in config.gates}
         self._orders: dict[int, Order] = {}
         self._distrust = (-math.inf, Reason.NO_PLC)
+        self._top_speed_mm_s = 0.0
 
     def take(self, sighting: Sighting) -> None:
         product = sighting.verdict.product
@@ -63,6 +64,7 @@ class Dispatcher:
         to_count: Callable[[float], int],
         stop_count: int,
     ) -> None:
+        self._top_speed_mm_s = max(self._top_speed_mm_s, speed_mm_s)
         # Once the belt behind a carton has left the view, nothing new can be learned about it.
         watched_mm = belt_mm - self._config.belt.length_mm
         for order in list(self._orders.values()):
@@ -72,7 +74,13 @@ class Dispatcher:
                     continue
                 clear = clear_around(order.sighting, obstacles())
                 plan = plan_stroke(
-                    order.sighting.span, clear, self._gates[order.lane], self._config, belt_mm, speed_mm_s
+                    order.sighting.span,
+                    clear,
+                    self._gates[order.lane],
+                    self._config,
+                    belt_mm,
+                    speed_mm_s,
+                    self._top_speed_mm_s,
                 )
                 if isinstance(plan, Reason):
                     self._close(order, plan)

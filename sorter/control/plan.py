@@ -9,7 +9,7 @@ from sorter.records import Obstacle, Reason, Sighting, Span
 LINK_MS = 30  # allowed for a command to reach the PLC, beyond its scan
 FURTHEST_CLEAR_MM = 20_000  # keeps counts far from where they wrap
 HELD_BACK = 0.03  # of the view's length
-WANTED_SPARE = 0.5  # of the belt that the gate's return needs; with less, it pays to look again
+WANTED_SPARE = 0.5  # of the belt that the gate's return needs at top speed; with less, it pays to look again
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,13 @@ def clear_around(item: Sighting, obstacles: Iterable[Obstacle]) -> Span:
 
 
 def plan_stroke(
-    item: Span, clear: Span, gate: GateConfig, config: StationConfig, belt_mm: float, speed_mm_s: float
+    item: Span,
+    clear: Span,
+    gate: GateConfig,
+    config: StationConfig,
+    belt_mm: float,
+    speed_mm_s: float,
+    top_speed_mm_s: float,
 ) -> Stroke | Reason | None:
     """None means not yet: the belt behind the carton is still coming into a good view."""
     stroke = Stroke(gate, item, clear, gate.length_mm / 2 + config.belt.position_error_mm)
@@ -61,7 +67,8 @@ def plan_stroke(
     spare_mm = home_mm - may_return_mm - travel_mm(gate.return_ms)
     if spare_mm < 0 or out_mm - may_move_mm < travel_mm(gate.stroke_ms):
         return None if can_wait else Reason.TOO_CLOSE
-    if can_wait and belt_mm < clear.tail_mm and spare_mm < WANTED_SPARE * travel_mm(gate.return_ms):
+    wanted_mm = (1 + WANTED_SPARE) * top_speed_mm_s * (gate.return_ms + config.plc.scan_ms) / 1000
+    if can_wait and belt_mm < clear.tail_mm and home_mm - may_return_mm < wanted_mm:
         return None
     # Spare belt lets the line speed up. Some is held back, in case the follower proves a little nearer.
     held_back_mm = min(spare_mm / 2, HELD_BACK * config.belt.length_mm)

@@ -45,7 +45,6 @@ class Status:
     queue_room: int
     stop_bits: int
     stop_count: int
-    lanes_full: int
     result_of: int  # a command's number, or 0
     result: int
 
@@ -86,7 +85,6 @@ def decode_status(registers: Sequence[int], high_word_first: bool) -> Status:
         queue_room=registers[9],
         stop_bits=registers[10],
         stop_count=registers[11],
-        lanes_full=double(13),
         result_of=registers[15],
         result=registers[16],
     )

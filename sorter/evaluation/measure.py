@@ -14,6 +14,7 @@ from sorter.errors import BadInputError
 from sorter.files import photos_by_product, pictures_in, read_picture
 from sorter.records import Array, Reason
 from sorter.vision.evidence import draw_evidence
+from sorter.vision.preprocess import fingerprint, upright
 from sorter.vision.recognise import Opinion, Recogniser
 from sorter.vision.sizes import Scale, true_scale
 
@@ -134,6 +135,10 @@ def measure(
     strangers = pictures_in(untaught) if untaught else []
     if untaught and not strangers:
         raise BadInputError(f"{untaught} holds no pictures. Check the path.")
+    if both := {path.resolve() for path in strangers} & {
+        p.resolve() for n in photos.keys() & set(known) for p in photos[n]
+    }:
+        raise BadInputError(f"{min(both)} is among the taught and the untaught. Give --untaught a folder of its own.")
     notes = [f"{name} was never taught, so its photos count as untaught." for name in photos if name not in known]
     notes += [f"{name} has no test photos, so it was not measured." for name in known if name not in photos]
     sizes_mm = {name: size_mm for output in recogniser.card.outputs for name, size_mm in output.sizes_mm.items()}
@@ -143,10 +148,14 @@ def measure(
         size_mm = size_of(folder / name) or sizes_mm.get(name)
         jobs |= dict.fromkeys(paths, (name if name in known else None, size_mm and true_scale(*size_mm[:2])))
 
-    trials = []
+    trials, reused, taught_from = [], 0, set(recogniser.card.fingerprints)
     for path, (truth, scale) in jobs.items():
-        trials.append(_trial(path, truth, scale, recogniser.look_at_photo(read_picture(path), scale)))
+        photo_bgr = read_picture(path)
+        reused += fingerprint(upright(photo_bgr, recogniser.card.preprocessing.size_px)) in taught_from
+        trials.append(_trial(path, truth, scale, recogniser.look_at_photo(photo_bgr, scale)))
         on_photo(len(trials), len(jobs) + MOST_TURNED)
+    if reused:
+        notes.append(f"{reused} of these photos were used in teaching, so the figures flatter. Test on new photos.")
     taught = [trial for trial in trials if trial.truth]
     right_at: dict[int, list[bool]] = {angle: [] for angle in ANGLES_DEG}
     for index in np.unique(np.linspace(0, len(taught) - 1, MOST_TURNED).astype(int)):

@@ -134,7 +134,10 @@ class VirtualPlc:
                 self._finish(job, LATE)
             elif job.lane in self.lanes_full:
                 self._finish(job, LANE_FULL)
-            elif self._counts_to(job.clear_from) > 0 or (job.clear_until - job.tail) % 2**32 < way_home:
+            elif (
+                self._counts_to(job.clear_from) > 0
+                or self._counts_to(job.clear_until) - self._counts_to(job.tail) < way_home
+            ):
                 self._finish(job, TOO_CLOSE)
             else:
                 job.firing = True

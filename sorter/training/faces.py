@@ -15,7 +15,7 @@ LEAST_TOLERANCE = 14  # grey levels: the station's camera is not the one that to
 LEAST_LIMIT = 0.015  # of the face's area
 LOOSEST_LIMIT = 0.2  # where good cartons differ by more, the score judges better than a limit does
 EDITION_AREA = 0.02
-MOST_FACES = 12
+MOST_FACES, FEWEST_FOR_ANOTHER_FACE = 12, 3
 MOST_AVERAGED = 40
 FOLDS = 6
 PRINTED = 0.8  # photos of one print share at least this much of their fine detail; biscuits and fruit do not
@@ -71,7 +71,7 @@ def _most_typical(photos: Sequence[Photo]) -> Photo:
 
 
 def _clusters(photos: Sequence[Photo]) -> list[tuple[Artwork, list[Photo]]]:
-    """Groups of two or more photos that show the same face, each with a first guess at its artwork."""
+    """Groups of photos that show the same face, each with a first guess at its artwork."""
     clusters: list[tuple[Artwork, list[Photo]]] = []
     left, strays = list(photos), []
     for tries in range(2 * MOST_FACES):
@@ -88,8 +88,8 @@ def _clusters(photos: Sequence[Photo]) -> list[tuple[Artwork, list[Photo]]]:
         artwork = _averaged(artwork, members)
         spread = np.median([areas[photo] for photo in members[1:]] or [0])
         known = [match.area for other, _ in clusters if (match := other.match(artwork.picture_bgr)).could_be]
-        is_edition = known and len(members) >= 3 and min(known) > EDITION_AREA + 10 * spread
-        if is_edition or (len(members) >= 2 and not known):
+        is_new = min(known, default=np.inf) > EDITION_AREA + 10 * spread
+        if is_new and len(members) >= (FEWEST_FOR_ANOTHER_FACE if clusters else 2):
             clusters.append((artwork, members))
         else:
             strays += members

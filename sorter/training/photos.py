@@ -1,6 +1,5 @@
 """Loads the teaching photos, and refuses a bad set before any training starts."""
 
-import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 from sorter.errors import BadInputError
 from sorter.files import read_picture
 from sorter.records import Array
-from sorter.vision.preprocess import upright
+from sorter.vision.preprocess import fingerprint, upright
 
 MIN_SIDE_PX = 16
 MOST_PROBLEMS_TOLD = 20
@@ -20,7 +19,7 @@ class Photo:
     path: Path
     square_bgr: Array  # upright, at the network's size
     aspect: float  # long side over short side, before it was stretched
-    digest: bytes
+    fingerprint: str
 
 
 def load_photos(groups: Sequence[Sequence[Path]], size_px: int) -> list[list[Photo]]:
@@ -35,18 +34,18 @@ def load_photos(groups: Sequence[Sequence[Path]], size_px: int) -> list[list[Pho
         if short_px < MIN_SIDE_PX:
             return f"{path} is under {MIN_SIDE_PX} pixels across. Use a larger photo."
         square_bgr = upright(picture, size_px)
-        return Photo(path, square_bgr, long_px / short_px, hashlib.sha256(square_bgr.data).digest())
+        return Photo(path, square_bgr, long_px / short_px, fingerprint(square_bgr))
 
     loaded: list[list[Photo]] = [[] for _ in groups]
     problems = []
-    first_copies: dict[bytes, tuple[Photo, int]] = {}
+    first_copies: dict[str, tuple[Photo, int]] = {}
     with ThreadPoolExecutor(2) as pool:  # two, since a large photo takes hundreds of MB while it is decoded
         for group, paths in enumerate(groups):
             for photo in pool.map(load, paths):
                 if isinstance(photo, str):
                     problems.append(photo)
                     continue
-                first, first_group = first_copies.setdefault(photo.digest, (photo, group))
+                first, first_group = first_copies.setdefault(photo.fingerprint, (photo, group))
                 if first is photo:
                     loaded[group].append(photo)
                 elif first_group != group:

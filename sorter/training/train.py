@@ -17,7 +17,8 @@ from sorter.training.lessons import Lessons, Topic
 from sorter.training.loop import fit, torch_device
 from sorter.training.network import Network
 from sorter.training.photos import Photo
-from sorter.training.syllabus import Advice, Subject, Syllabus
+from sorter.training.subjects import Advice, Subject
+from sorter.training.syllabus import Syllabus
 from sorter.training.threshold import fit_threshold
 from sorter.vision.model import FORMAT_VERSION, ArtworkFacts, Card, Model, Output, Preprocessing
 from sorter.vision.preprocess import to_tensor
@@ -37,7 +38,6 @@ THRESHOLD_VIEWS = 12  # of each held-out photo, as a belt might show it
 @dataclass(frozen=True)
 class Options:
     recipe: Recipe
-    recipe_name: str
     seed: int = 0
     turn_away_share: float = 0.01
     device: str = "auto"
@@ -74,7 +74,7 @@ def train(syllabus: Syllabus, options: Options, on_step: Callable[[int, int], No
         steps, learning_rate = steps * share, learning_rate * share
     fit(network, lessons, max(10, round(steps)), learning_rate, device, on_step)
 
-    model = _model(_exported(network, examples), examples[:PROBES], subjects, held_out, options)
+    model = _model(_exported(network, examples), examples[:PROBES], subjects, held_out, len(syllabus.refused), options)
     return _examined(model, subjects, held_out, syllabus.advice)
 
 
@@ -83,7 +83,9 @@ def _held_out(subject: Subject, seed: int) -> list[Photo]:
     kept_back = []
     for photos in [face.photos for face in subject.faces] or [subject.photos]:
         count = min(MOST_HELD_OUT, max(len(photos) > 2, round(HELD_OUT_SHARE * len(photos))))
-        kept_back += sorted(photos, key=lambda photo: hashlib.sha256(b"%d" % seed + photo.digest).digest())[:count]
+        kept_back += sorted(photos, key=lambda photo: hashlib.sha256(f"{seed} {photo.fingerprint}".encode()).digest())[
+            :count
+        ]
     return kept_back
 
 
@@ -99,7 +101,7 @@ def _layers_for(network: Network, rows: Sequence[int | None], start: Model) -> l
     weight, bias = (np.stack([*(a[:-1].mean(axis=0) if row is None else a[row] for row in rows), a[-1]]) for a in last)
     layers.append((weight, bias))
     if [weight.shape for weight, _ in layers] != [layer.weight.shape for layer in network.weighted_layers()]:
-        raise BadInputError(f"The model to start from has another network. Use its recipe, {start.card.recipe}.")
+        raise BadInputError("The model to start from has another network. Leave out --recipe, or leave out --from.")
     return layers
 
 
@@ -119,6 +121,7 @@ def _model(
     probes: Sequence[Array],
     subjects: Sequence[Subject],
     held_out: Sequence[Sequence[Photo]],
+    refused_photos: int,
     options: Options,
 ) -> Model:
     network = Int8Network(network_onnx)
@@ -153,7 +156,9 @@ def _model(
         outputs=outputs,
         preprocessing=Preprocessing(size_px=options.recipe.input_px),
         probe_logits=network.logits(probes).tolist(),
-        recipe=options.recipe_name,
+        recipe=options.recipe.model_dump(),
+        refused_photos=refused_photos,
+        fingerprints=[photo.fingerprint for subject in subjects for photo in subject.photos],
         seed=options.seed,
         turn_away_share=options.turn_away_share,
     )
@@ -165,7 +170,7 @@ def _examined(
 ) -> Training:
     recogniser = Recogniser(model)
     opinions = [(label, recogniser.look(photo.square_bgr)) for label, photos in enumerate(held_out) for photo in photos]
-    named = sum(opinion.output == label and opinion.margin >= 0 for label, opinion in opinions)
+    named = sum(opinion.output == label and opinion.margin >= 0 and opinion.is_whole for label, opinion in opinions)
     mix_ups = Counter((label, opinion.output) for label, opinion in opinions if opinion.output != label)
     confused = [
         Advice(

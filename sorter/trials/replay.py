@@ -7,7 +7,7 @@ import numpy as np
 
 from sorter.devices.video import Recording
 from sorter.records import Array, Frame, Sighting
-from sorter.vision.recognise import Recogniser
+from sorter.vision.recognise import Recogniser, verdict_of
 from sorter.vision.view import BeltView
 from sorter.vision.watcher import SAMPLES, Watcher
 
@@ -53,7 +53,7 @@ def _opening_samples(frames: Iterable[Frame], view: BeltView) -> list[Array]:
 
 def _annotated(frame_bgr: Array, watcher: Watcher, sightings: dict[int, Sighting]) -> Array:
     picture, view = frame_bgr.copy(), watcher.view
-    thickness, text_px = 1 + len(picture) // 500, max(12, len(picture) // 36)
+    thickness, text_px = 1 + len(picture) // 500, max(12, len(picture) // 26)
     corners_px = np.rint(view.corners_px).astype(np.int32)
     middle_px = view.to_px(np.array([[0, -view.width_mm / 2], [0, view.width_mm / 2]])).astype(np.int32)
     cv2.polylines(picture, [corners_px, middle_px], True, BELT_BGR, 1, cv2.LINE_AA)
@@ -61,9 +61,10 @@ def _annotated(frame_bgr: Array, watcher: Watcher, sightings: dict[int, Sighting
         if track.misses:
             continue
         colour, label = PENDING_BGR, str(track.id)
-        if sighting := sightings.get(track.id):
-            colour = NAMED_BGR if sighting.verdict.product else REJECTED_BGR
-            label += f" {sighting.verdict.product or sighting.verdict.reason}"
+        if track.id in sightings or track.opinions:
+            verdict = sightings[track.id].verdict if track.id in sightings else verdict_of(track.opinions)
+            colour = NAMED_BGR if verdict.product else REJECTED_BGR
+            label += f" {verdict.product or verdict.reason}"
         outline_px = np.rint(view.to_px(track.blob.hull_mm)).astype(np.int32)
         cv2.polylines(picture, [outline_px], True, colour, thickness, cv2.LINE_AA)
         left, top = outline_px.min(axis=0).tolist()

@@ -34,8 +34,6 @@ def judge(cartons: Sequence[Carton], outcomes: Sequence[Outcome], first_count: i
     nearest: dict[int, tuple[float, Outcome]] = {}
     phantoms = 0
     for outcome in outcomes:
-        if outcome.encoder is None:
-            continue
         # A carton may lie a little before the start.
         place_mm = ((outcome.encoder - first_count + 2**24) % 2**32 - 2**24) / counts_per_mm
         half_mm = (outcome.sighting.span.tail_mm - outcome.sighting.span.lead_mm) / 2

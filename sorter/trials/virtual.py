@@ -66,7 +66,6 @@ class VirtualRun:
         while not self.line.finished:
             if frame := self.step():
                 on_frame(frame)
-        self.station.begin_shutdown()
         self.station.finish()
         self._keep_outcomes()
         return judge(self.line.cartons, self.outcomes, self.line.first_count, self.line.scenario.plc.counts_per_mm)

@@ -7,11 +7,13 @@ import numpy as np
 
 from sorter.records import Array, Reason
 from sorter.vision.background import Background
-from sorter.vision.outline import fit_outline
+from sorter.vision.outline import SHADOW_SHARE, fit_outline, on_sharp_edges
 from sorter.vision.recognise import Opinion, Recogniser
 from sorter.vision.segment import MIN_ITEM_CELLS, Blob, Scene
 from sorter.vision.sizes import Scale
 from sorter.vision.view import BeltView
+
+FEWEST_EDGE_CELLS = 3 * MIN_ITEM_CELLS
 
 
 class Inspection:
@@ -26,7 +28,8 @@ class Inspection:
         background: Background,
         recogniser: Recogniser,
     ) -> None:
-        self._scene, self._blob, self._view, self._recogniser = scene, blob, view, recogniser
+        self._frame_bgr, self._scene, self._blob = frame_bgr, scene, blob
+        self._view, self._recogniser = view, recogniser
         self._inside = np.zeros(scene.vivid.shape, np.uint8)
         for contour_mm in blob.contours_mm:
             cv2.fillPoly(self._inside, [self._cells(contour_mm)], 1)
@@ -38,10 +41,13 @@ class Inspection:
             if self.is_named:
                 break
 
+    def _sides_mm(self) -> list[float]:
+        return [math.dist(*self.corners_mm[side : side + 2]) for side in (0, 1)]
+
     def _scale(self) -> Scale | None:
         if self._view.camera_height_mm is None:
             return None
-        short_mm, long_mm = sorted(math.dist(*self.corners_mm[side : side + 2]) for side in (0, 1))
+        short_mm, long_mm = sorted(self._sides_mm())
         return Scale(long_mm, short_mm, self._view.camera_height_mm)
 
     def _rough_outlines(self) -> list[Array]:
@@ -56,11 +62,28 @@ class Inspection:
 
     def spills_over(self) -> bool:
         """Does something that is no shadow stick out of the outline? It would ride into the lane too."""
-        outside = self._inside.copy()
-        corners = self._cells(self.corners_mm)
-        cv2.fillConvexPoly(outside, corners, 0)
-        cv2.polylines(outside, [corners], True, 0, thickness=4)
-        return bool(np.count_nonzero(outside & self._scene.vivid) > MIN_ITEM_CELLS**2)
+        off_outline = cv2.fillConvexPoly(np.ones_like(self._inside), self._cells(self.corners_mm), 0)
+        cells_out = cv2.distanceTransform(off_outline, cv2.DIST_L2, 3) * self._inside
+        if np.count_nonzero((cells_out > 2) & self._scene.vivid) > MIN_ITEM_CELLS**2:
+            return True
+        # Something dark differs from a soft shadow by its sharp edges, and from a hard one by its shape.
+        points_mm = self._view.cells_to_mm(np.argwhere((cells_out > 2.5) & self._scene.sharp)[:, ::-1])
+        points_mm = points_mm[~self._along_a_whole_side(points_mm)][:500]
+        return len(points_mm) > FEWEST_EDGE_CELLS and (
+            np.count_nonzero(on_sharp_edges(self._frame_bgr, points_mm, self._view)) > FEWEST_EDGE_CELLS
+        )
+
+    def _along_a_whole_side(self, points_mm: Array) -> Array:
+        """Which points make a narrow band along a side of the outline, as the rim of a shadow does?"""
+        in_band = np.zeros(len(points_mm), bool)
+        for start, end in zip(self.corners_mm, np.roll(self.corners_mm, -1, axis=0), strict=True):
+            length_mm = math.dist(start, end)
+            x, y = (end - start) / length_mm
+            along_mm, out_mm = ((points_mm - start) @ np.array([[x, y], [y, -x]])).T
+            beside = (out_mm > 0) & (out_mm < SHADOW_SHARE * min(self._sides_mm()) + self._view.cell_mm)
+            if beside.any() and np.ptp(along_mm[beside]) > 0.8 * length_mm:
+                in_band |= beside
+        return in_band
 
     def is_two(self) -> bool:
         """For what has no name: is its shape that of two items, or does half of it have a name?"""

@@ -4,7 +4,7 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -53,7 +53,10 @@ class Card(Versioned):
     outputs: list[Output] = Field(min_length=1)  # the network has one more, the last: "not one of mine"
     preprocessing: Preprocessing
     probe_logits: list[list[float]]  # what the network gave for the probes on the machine that trained it
-    recipe: str
+    # How it was taught, for a later training to carry on in the same way.
+    recipe: dict[str, Any]
+    fingerprints: list[str]  # of the teaching photos
+    refused_photos: int
     seed: int
     turn_away_share: float
 

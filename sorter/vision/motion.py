@@ -20,6 +20,9 @@ class PictureMotion:
         self._shifts = np.arange(-columns // 4, columns // 2)
         self._diagonals = (np.arange(columns) - np.arange(columns)[:, None] + columns).ravel()
 
+    def forget(self) -> None:
+        self._before = None
+
     def travel_mm(self, scene: Scene, time_s: float) -> float:
         """Since the last call. With nothing to go by, the belt is taken to keep its speed."""
         signal = (scene.comparison.brighter_by + scene.comparison.differences[COLOUR])[::2]

@@ -12,7 +12,7 @@ from sorter.vision.view import BeltView, sample
 STATIONS = 16  # places along each side at which the picture is read across it
 READINGS = 3  # averaged for each, against noise
 TURNS_RAD = np.radians(np.arange(-4, 4.1, 0.5))
-INWARD_SHARE = 0.25  # of the short side: how much of a rough rectangle may be shadow
+SHADOW_SHARE = 0.25  # of the short side: how much of a rough rectangle may be shadow
 LEAST_SUPPORT = 0.35
 FLANK = 3  # steps from an edge to where the colours on its two sides are read
 
@@ -22,8 +22,8 @@ def fit_outline(frame_bgr: Array, hull_mm: Array, view: BeltView, background: Ba
     centre, (width, height), angle_deg = cv2.minAreaRect(hull_mm)
     normals, tangents = _axes(math.radians(angle_deg))
     reach_mm = np.array([width, height, width, height]) / 2  # from the centre to each side
-    step_mm = max(view.mm_per_px, view.cell_mm / 4)
-    inward = math.ceil((INWARD_SHARE * min(width, height) + view.cell_mm) / step_mm)
+    step_mm = _step_mm(view)
+    inward = math.ceil((SHADOW_SHARE * min(width, height) + view.cell_mm) / step_mm)
     outward = math.ceil(3 * view.cell_mm / step_mm)
     offsets_mm = np.arange(-inward - FLANK, outward + FLANK + 1) * step_mm
     along_mm = np.roll(reach_mm, 1)[:, None] * np.linspace(-0.85, 0.85, STATIONS * READINGS)
@@ -54,22 +54,42 @@ def _axes(angle_rad: float) -> tuple[Array, Array]:
     return normals, np.roll(normals, -1, axis=0)
 
 
-def _edge_evidence(colours: Array, is_belt: Array) -> Array:
-    """For each reading, 0 to 1: is this a sharp edge with belt outside it and something else inside?"""
+def on_sharp_edges(frame_bgr: Array, points_mm: Array, view: BeltView) -> Array:
+    """Which points have an edge within a cell of them that is too sharp for a usual shadow?"""
+    step_mm = _step_mm(view)
+    reach = math.ceil(view.cell_mm / step_mm) + FLANK
+    across_mm, along_mm = np.meshgrid(np.arange(-reach, reach + 1) * step_mm, (np.arange(READINGS) - 1) * step_mm)
+    patches_mm = np.stack([np.dstack([across_mm, along_mm]), np.dstack([along_mm, across_mm])])  # both ways
+    colours = sample(frame_bgr, view.to_px((points_mm[:, None, None, None] + patches_mm).reshape(-1, 2 * reach + 1, 2)))
+    sharpness = _sharpness(colours.reshape(-1, READINGS, 2 * reach + 1, 3).mean(axis=1, dtype=np.float32))
+    return np.asarray(sharpness.reshape(len(points_mm), -1).max(axis=1) > 0.95)
 
-    def flanks(values: Array, steps: int) -> tuple[Array, Array]:
-        end = values.shape[1] - FLANK
-        return values[:, FLANK - steps : end - steps], values[:, FLANK + steps : end + steps]
+
+def _step_mm(view: BeltView) -> float:
+    return max(view.mm_per_px, view.cell_mm / 4)
+
+
+def _flanks(values: Array, steps: int) -> tuple[Array, Array]:
+    end = values.shape[1] - FLANK
+    return values[:, FLANK - steps : end - steps], values[:, FLANK + steps : end + steps]
+
+
+def _sharpness(colours: Array) -> Array:
+    """For each reading along rows of colours, 0 to 1: does the colour change here, and all at once?"""
 
     def change(steps: int) -> Array:
-        blue, green, red = cv2.split(cv2.absdiff(*flanks(colours, steps)))
+        blue, green, red = cv2.split(cv2.absdiff(*_flanks(colours, steps)))
         return np.asarray(np.maximum(np.maximum(blue, green), red))
 
     near, far = change(1), change(FLANK)
-    grain = 2 + 1.5 * np.sort(near[:, -4:], axis=None)[len(near) * 2]  # the median, out on the belt
-    sharpness = np.clip(near / grain - 1, 0, 1) * np.clip(3 * near / (far + 1) - 1, 0, 1)
-    belt_inside, belt_outside = flanks(is_belt, 2)
-    return np.asarray(sharpness * np.where(belt_outside, np.where(belt_inside, 0.6, 1), 0.3), np.float32)
+    grain = 2 + 1.5 * np.sort(near[:, -4:], axis=None)[len(near) * 2]  # the median at the rows' ends, on the belt
+    return np.asarray(np.clip(near / grain - 1, 0, 1) * np.clip(3 * near / (far + 1) - 1, 0, 1))
+
+
+def _edge_evidence(colours: Array, is_belt: Array) -> Array:
+    """For each reading, 0 to 1: is this a sharp edge with belt outside it and something else inside?"""
+    belt_inside, belt_outside = _flanks(is_belt, 2)
+    return np.asarray(_sharpness(colours) * np.where(belt_outside, np.where(belt_inside, 0.6, 1), 0.3), np.float32)
 
 
 def _support(evidence: Array, along_steps: Array) -> Array:

@@ -1,5 +1,6 @@
 """The one way from a crop to the network's input, for training and for the station alike."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 
@@ -31,6 +32,11 @@ def upright(crop_bgr: Array, size_px: int) -> Array:
     # An axis at a time: OpenCV averages areas only when neither axis grows.
     crop_bgr = cv2.resize(crop_bgr, (crop_bgr.shape[1], size_px), interpolation=cv2.INTER_AREA)
     return cv2.resize(crop_bgr, (size_px, size_px), interpolation=cv2.INTER_AREA)
+
+
+def fingerprint(square_bgr: Array) -> str:
+    """The same for copies of one photo."""
+    return hashlib.sha256(square_bgr.data).hexdigest()[:16]
 
 
 def to_tensor(squares_bgr: Sequence[Array]) -> Array:

@@ -95,7 +95,7 @@ class Recogniser:
 
 
 def verdict_of(opinions: Sequence[Opinion]) -> Verdict:
-    """A name needs most of the views, and no view against it."""
+    """A name needs most of the views, and no view that gives another name."""
     if not opinions:
         return Verdict(None, Reason.NO_VIEW)
     middling = sorted(opinions, key=_standing)[(len(opinions) - 1) // 2].verdict

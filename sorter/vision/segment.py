@@ -11,6 +11,7 @@ from sorter.vision.view import BeltView
 
 MIN_ITEM_CELLS = 5  # across its narrow side
 SHARP_SHARE = 0.6  # of the change across five cells, a carton's edge makes this much in one; a shadow's does not
+STRAIGHT_CELLS = 14  # longer than any straight stretch of a stain's rim
 USABLE_GAINS = (0.25, 4.0)
 MOST_COVERED = 0.85
 SQUARE_3, SQUARE_5, SQUARE_7 = (np.ones((side, side), np.uint8) for side in (3, 5, 7))
@@ -37,12 +38,14 @@ class Scene:
     comparison: Comparison
     vivid: Array  # cells that no shadow could explain
     solid: Array  # those, and cells that are too dark for a usual shadow
+    sharp: Array  # cells on a sharp edge
     bare: Array  # cells well away from any blob
 
 
 class Segmenter:
     def __init__(self, view: BeltView, background: Background) -> None:
         self.background = background
+        self.is_dark = False
         self._view = view
         self._bare = np.ones((view.rows, view.columns), bool)
 
@@ -50,7 +53,8 @@ class Segmenter:
         """None if the picture does not show the belt at all."""
         comparison = self.background.compare(small_bgr, self._bare)
         self._bare = np.ones_like(self._bare)
-        if not USABLE_GAINS[0] < comparison.gain_bgr[1] < USABLE_GAINS[1]:
+        self.is_dark = bool(comparison.gain_bgr[1] < USABLE_GAINS[0])
+        if self.is_dark or comparison.gain_bgr[1] > USABLE_GAINS[1]:
             return None
         over = self.background.over_limits(comparison)
         vivid = over[COLOUR] | over[BRIGHTER]
@@ -69,11 +73,11 @@ class Segmenter:
                 comparison.differences[COLOUR][box] > 2 * limits[COLOUR][box]
             ).any()
             is_solid = is_distinct and np.count_nonzero(solid[box]) > MIN_ITEM_CELLS**2 / 2
-            # What is only faintly different is a stain or a patch of light, unless it has a box's shape.
-            if is_solid or (_is_box(contour) and sharp[box].any()):
+            # What is only faintly different is a stain or a patch of light, unless it has a box's edge.
+            if is_solid or _has_straight_edge(contour, sharp[box]):
                 blobs.append(self._take(contour))
         blobs += map(self._take, _loose_print(over[COLOUR] & self._bare))
-        return Scene(blobs, comparison, vivid, solid, self._bare)
+        return Scene(blobs, comparison, vivid, solid, sharp, self._bare)
 
     def _take(self, contour: Array) -> Blob:
         x, y, width, height = cv2.boundingRect(contour)
@@ -122,6 +126,8 @@ def _contours(mask: Array) -> list[Array]:
     return contours
 
 
-def _is_box(contour: Array) -> bool:
-    width, height = cv2.minAreaRect(contour)[1]
-    return min(width, height) > 2 * MIN_ITEM_CELLS and cv2.contourArea(contour) > 0.88 * width * height
+def _has_straight_edge(contour: Array, sharp: Array) -> bool:
+    if min(cv2.minAreaRect(contour)[1]) < 2 * MIN_ITEM_CELLS or np.count_nonzero(sharp) < 2 * STRAIGHT_CELLS:
+        return False
+    corners = cv2.approxPolyDP(contour, 1.2, True)[:, 0]
+    return bool(np.hypot(*(corners - np.roll(corners, 1, axis=0)).T).max() >= STRAIGHT_CELLS)

@@ -134,8 +134,10 @@ class Tracker:
         for track in self.tracks:
             if track in found:
                 self._observe(track, found[track], belt_mm, time_s)
-            else:
-                track.misses += 1
+                continue
+            if not track.misses and expected[track][:, 0].max() > self._view.length_mm / 2:
+                track.hits = max(track.hits, SURE_HITS)  # seen at every chance, however few there were
+            track.misses += 1
         self.tracks = [track for track in self.tracks if track.is_real or track.misses < SURE_HITS]
         return list(found)
 

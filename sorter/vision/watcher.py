@@ -65,6 +65,8 @@ class Watcher:
         measured = belt_mm is not None
         if belt_mm is None:
             belt_mm = self.belt_mm + (self._motion.travel_mm(scene, frame.time_s) if scene else 0)
+        else:
+            self._motion.forget()
         self._step_mm, self.belt_mm = belt_mm - self.belt_mm, belt_mm
         sightings = []
         if scene:
@@ -140,13 +142,26 @@ class Watcher:
             has_left = not -2 < (track.back_mm + ahead_mm) / self.view.length_mm < 0.5
             all_views_taken = self._has_all_views(track) or not track.blob.is_whole
             has_passed = track.crossed_s is not None and track.back_mm >= 0 and not track.misses and all_views_taken
-            if (has_passed or has_left) and track.hits > 1 and track.is_real and not track.reported:
+            if (
+                (has_passed or has_left)
+                and track.hits > 1
+                and track.is_real
+                and not (track.reported or self._is_remnant(track))
+            ):
                 sightings.append(self._report(track))
             if has_left:
                 self.tracker.tracks.remove(track)
                 if track.is_real:
                     self._passed.append(_obstacle(track))
         return sightings
+
+    def _is_remnant(self, track: Track) -> bool:
+        """The wall of a tall carton lags behind its top as it leaves, and may pass for a new item there."""
+        if track.crossed_s is not None or track.first_whole is not None:
+            return False
+        lead_mm, tail_mm = track.span
+        known = (each.span for each in self.obstacles() if each.item_id not in (None, track.id))
+        return any(span.lead_mm < tail_mm and span.tail_mm > lead_mm for span in known)
 
     def _report(self, track: Track) -> Sighting:
         track.reported = True
@@ -166,6 +181,8 @@ class Watcher:
         if self._samples and abs(self.belt_mm - self._samples[-1][1]) < SAMPLE_EVERY * view_mm:
             return []
         self._samples.append((small_bgr, self.belt_mm, time_s))
+        if self._segmenter and self._segmenter.is_dark:
+            self._learned_at_mm = self.belt_mm  # a covered lens is not a new belt
         if self._segmenter is None:
             travel_mm = self.belt_mm - self._samples[0][1]
             enough = len(self._samples) == SAMPLES or travel_mm >= LEARN_OVER * view_mm

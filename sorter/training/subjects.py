@@ -1,0 +1,158 @@
+"""Compares products with each other: which share artwork, which are alike, and which photos are misfiled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from sorter.config.product import Size
+from sorter.errors import BadInputError
+from sorter.records import Array
+from sorter.training.faces import LEAST_LIMIT, Face, learn_faces
+from sorter.training.photos import Photo
+from sorter.vision.align import sketch
+from sorter.vision.sizes import overlap
+
+NEIGHBOURS = 3  # the faces of other products that each face and photo is compared with
+SAME_AREA, ALIKE_AREA = LEAST_LIMIT, 0.05  # the share of two artworks that differs
+MISFILED_LEAD = 2.0  # how much less doubt a photo has under another product than under its own
+
+
+@dataclass
+class Subject:
+    """What one output of the network is to learn: a product, or several that differ only in size."""
+
+    sizes_mm: dict[str, Size | None]
+    photos: list[Photo]
+    faces: list[Face]  # none if it has no fixed print
+
+    @property
+    def name(self) -> str:
+        return " / ".join(self.sizes_mm)
+
+
+@dataclass(frozen=True)
+class Advice:
+    kind: str
+    text: str
+
+
+class _Gallery:
+    """Finds the faces of other products that a picture most resembles, without comparing it with them all."""
+
+    def __init__(self, subjects: Sequence[Subject]) -> None:
+        self._entries = [(subject, face) for subject in subjects for face in subject.faces]
+        self._sketches = np.array([sketch(face.artwork.picture_bgr) for _, face in self._entries])
+
+    def near(self, square_bgr: Array, own: Subject) -> list[tuple[Subject, Face]]:
+        if not self._entries:
+            return []
+        turned = np.array([sketch(np.ascontiguousarray(np.rot90(square_bgr, turns))) for turns in range(4)])
+        likeness = (turned @ self._sketches.T).max(axis=0)
+        others = [self._entries[i] for i in np.argsort(-likeness)[:50] if likeness[i] > 0.5]
+        return [entry for entry in others if entry[0] is not own][:NEIGHBOURS]
+
+
+class _Likeness(NamedTuple):
+    subject: Subject
+    face: Face
+    other: Subject
+    other_face: Face
+    area: float  # that differs
+    is_same: bool
+
+
+def _likenesses(subjects: Sequence[Subject]) -> list[_Likeness]:
+    """The pairs of faces, of different products, that are nearly or quite the same."""
+    gallery, found = _Gallery(subjects), []
+    for subject in subjects:
+        for face in subject.faces:
+            for other, other_face in gallery.near(face.artwork.picture_bgr, subject):
+                match = other_face.artwork.match(face.artwork.picture_bgr)
+                noise = float(np.median(face.areas + other_face.areas or [0]))
+                is_same = match.area < SAME_AREA + noise / 2 and match.detail > 0.9
+                if match.area < ALIKE_AREA + noise:
+                    found.append(_Likeness(subject, face, other, other_face, match.area, is_same))
+    return found
+
+
+def drop_misfiled_faces(subjects: Sequence[Subject]) -> list[Advice]:
+    """Several misfiled photos of one product would pass for a face of their own."""
+    advice = []
+    for subject, face, other, other_face, _, is_same in _likenesses(subjects):
+        is_minor = 3 * len(face.photos) <= len(subject.photos) and 2 * len(face.photos) <= len(other_face.photos)
+        if is_same and is_minor and face.photos[0] in subject.photos:
+            subject.faces = [own for own in subject.faces if own is not face]
+            subject.photos = [photo for photo in subject.photos if photo not in face.photos]
+            advice += [_misfiled(photo, other) for photo in face.photos]
+    return advice
+
+
+def _misfiled(photo: Photo, other: Subject) -> Advice:
+    return Advice("misfiled", f"{photo.path} looks like {other.name}, and was left out. Move it.")
+
+
+def merge_shared_artwork(subjects: list[Subject]) -> tuple[list[Subject], list[Advice]]:
+    likenesses = _likenesses(subjects)
+    same = [likeness for likeness in likenesses if likeness.is_same]
+    shared = {id(face) for likeness in same for face in (likeness.face, likeness.other_face)}
+    groups = {subject.name: {subject.name: subject} for subject in subjects}
+    for subject, face, other, *_ in same:
+        if not all(id(own) in shared for own in subject.faces + other.faces):
+            raise BadInputError(
+                f"{subject.name} and {other.name} share a face, that of {face.photos[0].path}. A carton that shows "
+                "it could be either. Take its photos out of both folders, so that it is rejected."
+            )
+        merged = groups[subject.name] | groups[other.name]
+        groups.update(dict.fromkeys(merged, merged))
+    alike = {tuple(sorted([each.subject.name, each.other.name])): each.area for each in likenesses}
+    advice = [
+        Advice("alike", f"{one} and {other} differ in only {area:.0%} of the face. Check them with `sorter evaluate`.")
+        for (one, other), area in alike.items()
+        if groups[one] is not groups[other]
+    ]
+    distinct = [list(group.values()) for group in {id(group): group for group in groups.values()}.values()]
+    return [group[0] if len(group) == 1 else _one_subject(group) for group in distinct], advice
+
+
+def _one_subject(group: Sequence[Subject]) -> Subject:
+    sizes_mm = {name: size_mm for subject in group for name, size_mm in subject.sizes_mm.items()}
+    for (one, one_mm), (other, other_mm) in combinations(sorted(sizes_mm.items()), 2):
+        if one_mm is None or other_mm is None:
+            raise BadInputError(
+                f"{one} and {other} have the same artwork. If they differ in size, put a product.toml with "
+                "`size_mm = [length, width, height]` in each folder. If they are one product, merge the folders."
+            )
+        if overlap(one_mm, other_mm):
+            raise BadInputError(
+                f"{one} and {other} have the same artwork, and their sizes overlap: neither side of the face "
+                "differs by more than 10%. The camera cannot tell them apart. Merge the folders, or leave one out."
+            )
+    photos = [photo for subject in group for photo in subject.photos]
+    return Subject(sizes_mm, photos, learn_faces(photos))
+
+
+def drop_misfiled(subjects: Sequence[Subject]) -> list[Advice]:
+    """A misfiled photo would teach the network a wrong name, so it is left out."""
+    gallery, advice = _Gallery(subjects), []
+    for subject in (subject for subject in subjects if subject.faces):
+        own = {photo: doubt for face in subject.faces for photo, doubt in zip(face.photos, face.doubts, strict=False)}
+        usual = np.median(list(own.values()) or [0])
+        misfiled = []
+        for photo in subject.photos:
+            if len(subject.photos) == 1 or own.get(photo, np.inf) <= usual:
+                continue
+            for other, face in gallery.near(photo.square_bgr, subject):
+                doubt = face.artwork.match(photo.square_bgr).doubt
+                if doubt < min(
+                    own.get(photo, np.inf) / 2, own.get(photo, np.inf) - 0.3, face.artwork.usual_doubt + MISFILED_LEAD
+                ):
+                    misfiled.append(photo)
+                    advice.append(_misfiled(photo, other))
+                    break
+        if misfiled:
+            subject.photos = [photo for photo in subject.photos if photo not in misfiled]
+            subject.faces = learn_faces(subject.photos)
+    return advice
