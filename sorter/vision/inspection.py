@@ -69,9 +69,9 @@ class Inspection:
         # Something dark differs from a soft shadow by its sharp edges, and from a hard one by its shape.
         points_mm = self._view.cells_to_mm(np.argwhere((cells_out > 2.5) & self._scene.sharp)[:, ::-1])
         points_mm = points_mm[~self._along_a_whole_side(points_mm)][:500]
-        return len(points_mm) > FEWEST_EDGE_CELLS and (
-            np.count_nonzero(on_sharp_edges(self._frame_bgr, points_mm, self._view)) > FEWEST_EDGE_CELLS
-        )
+        if len(points_mm) <= FEWEST_EDGE_CELLS:
+            return False
+        return int(on_sharp_edges(self._frame_bgr, points_mm, self._view).sum()) > FEWEST_EDGE_CELLS
 
     def _along_a_whole_side(self, points_mm: Array) -> Array:
         """Which points make a narrow band along a side of the outline, as the rim of a shadow does?"""
