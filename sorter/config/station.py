@@ -71,7 +71,7 @@ class StationConfig(Settings):
     belt: BeltConfig
     plc: PlcConfig
     gates: list[GateConfig] = Field(min_length=1)
-    routes: dict[str, Annotated[int, Field(strict=True)]]
+    routes: dict[str, int]
 
     @field_validator("version")
     @classmethod
@@ -83,7 +83,11 @@ class StationConfig(Settings):
     @field_validator("routes", mode="before")
     @classmethod
     def _one_spelling(cls, routes: Any) -> Any:
-        return {product_name(name): lane for name, lane in routes.items()} if isinstance(routes, dict) else routes
+        if not isinstance(routes, dict):
+            return routes
+        if any(isinstance(lane, bool) for lane in routes.values()):
+            raise ValueError("a lane is a number, not true or false.")
+        return {product_name(name): lane for name, lane in routes.items()}
 
     @model_validator(mode="after")
     def _gates_stand_apart(self) -> Self:
