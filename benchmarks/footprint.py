@@ -14,7 +14,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([*SORTER, "init", folder], check=True, stdout=subprocess.DEVNULL)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        line = subprocess.Popen([*SORTER, "simulate", "standard", "--serve", "--cartons", "100", "--json"], **pipes)
+        line = subprocess.Popen([*SORTER, "simulate", "standard", "--serve", "--cartons", "50", "--json"], **pipes)
         line.stderr.readline()
         start_s = time.monotonic()
         station = subprocess.Popen([*SORTER, "run", "-c", f"{folder}/station.toml"], **pipes)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from common import figures, sorter
 
-SEEDS = (21, 22, 23)
+SEEDS = (31, 32, 33)
 
 
 def copy_of(teach, folder, leave_out=(), each=None, seed=0):

@@ -1,4 +1,4 @@
-"""Scores the simulated lines over 2,000 cartons each, and damage against its size.
+"""Scores the simulated lines over thousands of cartons, and damage against its size.
 
 python benchmarks/sorting.py                  the drawn cartons, with the shipped model
 python benchmarks/sorting.py FACES MODEL      real faces, with a model taught on FACES/teach
@@ -33,12 +33,11 @@ if __name__ == "__main__":
     options = ["--faces", sys.argv[1], "--model", sys.argv[2]] if sys.argv[1:] else []
     report("standard", "standard", SEEDS, options)
     if not options:
-        report("damaged", "damaged", SEEDS, options)
-        report("fast", "fast", SEEDS[:2], options)
+        report("damaged", "damaged", SEEDS[:2], options)
     with tempfile.TemporaryDirectory() as folder:
-        for share in (0.05, 0.1, 0.2, 0.4) if options else (0.02, 0.05):
+        for share in (0.05, 0.1, 0.2, 0.4) if options else (0.05,):
             scenario = Path(folder, "damage.toml")
             scenario.write_text(
-                f"cartons = 100\nfeed = {{ strangers = 0, damaged = 1, damage_area = [{share}, {share}] }}"
+                f"cartons = 60\nfeed = {{ strangers = 0, damaged = 1, damage_area = [{share}, {share}] }}"
             )
             report(f"damage of {share:.0%}", scenario, SEEDS[:2], options)

@@ -176,6 +176,6 @@ def test_threshold_turns_away_no_more_than_the_share_asked_for(share):
     scores = np.subtract(*cartons(100_000))
     turned_away = []
     for _ in range(100):
-        log_odds, doubts = cartons(45)
-        turned_away.append(np.mean(scores < fit_threshold(log_odds[:, None], doubts, cartons(300)[1], share)))
+        log_odds, doubts = cartons(300)
+        turned_away.append(np.mean(scores < fit_threshold(log_odds[:, None], doubts, np.arange(300) < 45, share)))
     assert share / 4 < np.median(turned_away) < np.quantile(turned_away, 0.85) < share

@@ -32,7 +32,7 @@ LEAST_RESUMED_SHARE = 0.3  # of the steps, when starting from a model
 NEW_PRODUCT_SHARE = 0.25  # of each batch, at least, when starting from a model
 MOST_INT8_DRIFT = 1.0  # the mean change in log-odds, where they are near enough to even to matter
 PROBES = 4
-THRESHOLD_VIEWS = 12  # of each held-out photo, as a belt might show it
+MOST_THRESHOLD_PHOTOS, THRESHOLD_VIEWS = 600, 4  # views of each, as a belt might show it
 
 
 @dataclass(frozen=True)
@@ -125,23 +125,8 @@ def _model(
     options: Options,
 ) -> Model:
     network = Int8Network(network_onnx)
-    doubt_of = {
-        photo: doubt - face.artwork.usual_doubt
-        for subject in subjects
-        for face in subject.faces
-        for photo, doubt in zip(face.photos, face.doubts, strict=False)
-    }
-    rng = np.random.default_rng(options.seed)
-    log_odds: dict[bool, list[Array]] = {True: [], False: []}  # with artwork, and without
-    for label, photos in enumerate(held_out):
-        for photo in photos:
-            views = [as_seen(photo.square_bgr, photo.aspect, False, rng) for _ in range(THRESHOLD_VIEWS)]
-            log_odds[photo in doubt_of].append(product_log_odds(network.logits(views))[:, label])
-    doubts = [doubt_of[photo] for photos in held_out for photo in photos if photo in doubt_of]
-    thresholds = {
-        True: fit_threshold(np.array(log_odds[True]), doubts, list(doubt_of.values()), options.turn_away_share),
-        False: fit_threshold(np.array(log_odds[False]), [], [], options.turn_away_share),
-    }
+    kept_back = {photo for photos in held_out for photo in photos}
+    thresholds = {printed: _threshold(network, subjects, printed, kept_back, options) for printed in (True, False)}
     artworks = [[face.artwork for face in subject.faces] for subject in subjects]
     outputs = [
         Output(
@@ -163,6 +148,30 @@ def _model(
         turn_away_share=options.turn_away_share,
     )
     return Model(card, network_onnx, artworks, np.stack(probes))
+
+
+def _threshold(
+    network: Int8Network, subjects: Sequence[Subject], printed: bool, held_out: set[Photo], options: Options
+) -> float:
+    """Products with artwork share one threshold, and those without share another."""
+    rng = np.random.default_rng(options.seed)
+    doubt_of = {
+        photo: doubt - face.artwork.usual_doubt
+        for subject in subjects
+        for face in subject.faces
+        for photo, doubt in zip(face.photos, face.doubts, strict=False)
+    }
+    labelled = [
+        (label, p) for label, subject in enumerate(subjects) if bool(subject.faces) == printed for p in subject.photos
+    ]
+    chosen = [labelled[index] for index in rng.permutation(len(labelled))[:MOST_THRESHOLD_PHOTOS]]
+    log_odds = []
+    for label, photo in chosen:
+        views = [as_seen(photo.square_bgr, photo.aspect, False, rng) for _ in range(THRESHOLD_VIEWS)]
+        log_odds.append(product_log_odds(network.logits(views))[:, label])
+    doubts = np.array([doubt_of.get(photo, 0.0) for _, photo in chosen])
+    is_held_out = np.array([photo in held_out for _, photo in chosen])
+    return fit_threshold(np.array(log_odds), doubts, is_held_out, options.turn_away_share)
 
 
 def _examined(
