@@ -170,7 +170,7 @@ def test_threshold_turns_away_no_more_than_the_share_asked_for(share):
     rng = np.random.default_rng(0)
 
     def cartons(count):
-        doubts = rng.exponential(2, count)
+        doubts = rng.exponential(1.4, count) - 1  # about the usual doubt, and spread as on hand-held photos
         return rng.normal(3, 1.5, count) - 0.3 * doubts, doubts
 
     scores = np.subtract(*cartons(100_000))
@@ -179,3 +179,11 @@ def test_threshold_turns_away_no_more_than_the_share_asked_for(share):
         log_odds, doubts = cartons(300)
         turned_away.append(np.mean(scores < fit_threshold(log_odds[:, None], doubts, np.arange(300) < 45, share)))
     assert share / 4 < np.median(turned_away) < np.quantile(turned_away, 0.85) < share
+
+
+def test_neither_very_alike_nor_very_poor_photos_drive_the_threshold_to_an_extreme():
+    rng, is_held_out = np.random.default_rng(0), np.arange(100) < 15
+    for spread, threshold in ((0.1, -1), (10, -8)):
+        assert (
+            fit_threshold(rng.normal(5, spread, (100, 4)), rng.normal(0, spread, 100), is_held_out, 0.01) == threshold
+        )

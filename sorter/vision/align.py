@@ -41,7 +41,13 @@ class Aligner:
 
     def fit_turned(self, square_bgr: Array, crop_aspect: float) -> Fit:
         """For a picture in which the face lies at any angle. `crop_aspect` is the picture's, unstretched."""
-        return self._best(square_bgr, self._turned_poses(crop_aspect))
+        small = cv2.blur(shrunk(square_bgr, COARSE_PX), (3, 3))
+        fits = []
+        for _, pose in self._likeliest(small, self._turned_poses(crop_aspect))[:3]:
+            # Cut out first: the edge against the ground would outweigh the print.
+            fit = self._best(warped(square_bgr, pose, SIZE_PX), [np.eye(3)])
+            fits.append(Fit(pose @ fit.warp, fit.correlation))
+        return max(fits, key=lambda fit: fit.correlation)
 
     def _best(self, square_bgr: Array, poses: Iterable[Array]) -> Fit:
         middling = shrunk(square_bgr, SIZE_PX)
