@@ -53,6 +53,9 @@ class Recogniser:
         crop_bgr = long_side_up(crop_bgr)
         square_bgr = upright(crop_bgr, self.card.preprocessing.size_px)
         logits = self._network.logits([square_bgr])
+        if not self._artworks[int(logits[0, :-1].argmax())]:  # no print: its mirror images are the second opinion
+            mirrored = self._network.logits([square_bgr[::-1], square_bgr[:, ::-1], square_bgr[::-1, ::-1]])
+            logits = np.vstack([logits, mirrored]).mean(axis=0, keepdims=True)
         index = int(logits[0, :-1].argmax())
         output, log_odds = self.card.outputs[index], float(product_log_odds(logits)[0, index])
         lead = logits[0, index] - np.delete(logits[0, :-1], index).max(initial=-np.inf)
