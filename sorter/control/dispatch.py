@@ -69,10 +69,11 @@ class Dispatcher:
         watched_mm = belt_mm - self._config.belt.length_mm
         for order in list(self._orders.values()):
             if order.promised_clear is None:
-                if _has_moved(order.sighting, obstacles()):
+                around = obstacles()
+                if _has_moved(order.sighting, around):
                     self._close(order, Reason.MOVED)
                     continue
-                clear = clear_around(order.sighting, obstacles())
+                clear = clear_around(order.sighting, around)
                 plan = plan_stroke(
                     order.sighting.span,
                     clear,

@@ -8,7 +8,7 @@ import numpy as np
 
 from sorter.records import Array
 from sorter.training.photos import Photo
-from sorter.vision.align import SIZE_PX, shrunk, sketch
+from sorter.vision.align import SIZE_PX, shrunk, turned_sketches
 from sorter.vision.artwork import MOST_AREA, Artwork, Match, laid_on
 
 LEAST_TOLERANCE = 14  # grey levels: the station's camera is not the one that took the photos
@@ -65,7 +65,7 @@ def _as_artwork(photo: Photo) -> Artwork:
 
 def _most_typical(photos: Sequence[Photo]) -> Photo:
     some = photos[:: 1 + len(photos) // 200]
-    turned = np.array([[sketch(np.ascontiguousarray(np.rot90(p.square_bgr, k))) for p in some] for k in range(4)])
+    turned = np.stack([turned_sketches(photo.square_bgr) for photo in some], axis=1)
     likeness = (turned @ turned[0].T).max(axis=0)
     return some[int((likeness.clip(0) ** 4).sum(axis=0).argmax())]
 

@@ -12,7 +12,7 @@ from sorter.errors import BadInputError
 from sorter.records import Array
 from sorter.training.faces import LEAST_LIMIT, Face, learn_faces
 from sorter.training.photos import Photo
-from sorter.vision.align import sketch
+from sorter.vision.align import sketch, turned_sketches
 from sorter.vision.sizes import overlap
 
 NEIGHBOURS = 3  # the faces of other products that each face and photo is compared with
@@ -49,8 +49,7 @@ class _Gallery:
     def near(self, square_bgr: Array, own: Subject) -> list[tuple[Subject, Face]]:
         if not self._entries:
             return []
-        turned = np.array([sketch(np.ascontiguousarray(np.rot90(square_bgr, turns))) for turns in range(4)])
-        likeness = (turned @ self._sketches.T).max(axis=0)
+        likeness = (turned_sketches(square_bgr) @ self._sketches.T).max(axis=0)
         others = [self._entries[i] for i in np.argsort(-likeness)[:50] if likeness[i] > 0.5]
         return [entry for entry in others if entry[0] is not own][:NEIGHBOURS]
 

@@ -125,3 +125,8 @@ def sketch(square_bgr: Array) -> Array:
     values = shrunk(square_bgr, SKETCH_PX).astype(np.float32).reshape(-1, 3)
     values = (values - values.mean(axis=0)).ravel()
     return np.asarray(values / (np.linalg.norm(values) + 1e-6))
+
+
+def turned_sketches(square_bgr: Array) -> Array:
+    """One sketch for each quarter turn."""
+    return np.array([sketch(np.ascontiguousarray(np.rot90(square_bgr, turns))) for turns in range(4)])
