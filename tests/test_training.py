@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+from functools import partial
 
 import cv2
 import numpy as np
@@ -169,7 +170,11 @@ def test_interrupted_training_leaves_the_old_model(tmp_path, how):
     (model := tmp_path / "out" / "a.model").parent.mkdir()
     model.write_text("the old one")
     command = [*SORTER, "train", tmp_path / "photos", "-o", model, "--recipe", recipe(tmp_path, 200)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=ONE_THREAD) as training:
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    as_on_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=ONE_THREAD, preexec_fn=as_on_a_terminal
+    ) as training:
         assert training.stderr.readline().startswith("Training")
         training.send_signal(how)
         assert "Traceback" not in training.stderr.read()
