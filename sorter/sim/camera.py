@@ -10,10 +10,11 @@ from sorter.files import read_picture
 from sorter.records import Array
 from sorter.sim.belt import draw_belt_loop
 from sorter.sim.feed import Carton
+from sorter.sim.lens import straight_places_px
 from sorter.sim.scenario import Scenario
 from sorter.sim.sprites import Sprite
 
-RAIL_BGR = (150, 146, 142)
+RAIL_BGR, BOLT_BGR, SKIN_BGR = (150, 146, 142), (70, 70, 74), (125, 160, 215)
 NOISE_SLACK = 100_000  # each frame takes its noise from another place in a longer store
 
 
@@ -23,6 +24,7 @@ class Moment:
     belt_mm: float
     speed_mm_s: float
     cartons: list[Carton]
+    hand_on: Carton | None = None
 
 
 class Camera:
@@ -37,6 +39,11 @@ class Camera:
         top = (height - len(loop)) // 2
         self.belt_rows = slice(top, top + len(loop))
         self._rails = np.full((height, width, 3), RAIL_BGR, np.uint8)
+        for x in np.linspace(0.07, 0.93, 7) * width:
+            for y in (0.45 * top, height - 0.45 * top):
+                cv2.circle(self._rails, (round(x), round(y)), round(min(top / 5, width / 160)), BOLT_BGR, cv2.FILLED)
+        self.mishaps: dict[str, float] = {}  # by kind, with a size in mm
+        self._straight_px = straight_places_px(scenario.camera)
         self._light = _light_map(width, height, scenario.camera.uneven_light, rng)
         # One sample is added and another taken away, which keeps the arithmetic in bytes.
         self._noise = rng.integers(
@@ -63,8 +70,27 @@ class Camera:
             centre = [int(self._rng.integers(side)) for side in self._settings.size_px]
             radius_px = round(self._rng.uniform(1, 6) * self._settings.px_per_mm)
             cv2.circle(frame, centre, radius_px, (235, 235, 235), cv2.FILLED)
+        if moment.hand_on:
+            self._draw_arm(frame, moment.belt_mm, moment.hand_on)
+        frame = self._through_lens(frame)
         self._expose(frame, moment.time_s)
         return frame
+
+    def _draw_arm(self, frame: Array, belt_mm: float, carton: Carton) -> None:
+        px_per_mm = self._settings.px_per_mm
+        x, y = np.rint(self._axis_px + np.array([belt_mm - carton.place_mm, carton.across_mm]) * px_per_mm).astype(int)
+        cv2.line(frame, (x, y), (x - round(80 * px_per_mm), 0), SKIN_BGR, round(75 * px_per_mm))
+
+    def _through_lens(self, frame: Array) -> Array:
+        px_per_mm = self._settings.px_per_mm
+        if self._straight_px is not None:
+            frame = cv2.remap(frame, self._straight_px, None, cv2.INTER_LINEAR, borderValue=RAIL_BGR)
+        if knock_px := self.mishaps.get("knock", 0) * px_per_mm:
+            shift = np.array([[1, 0, knock_px], [0, 1, 0.2 * knock_px]])
+            frame = cv2.warpAffine(frame, shift, self._settings.size_px, borderMode=cv2.BORDER_REPLICATE)
+        if blur_px := round(self.mishaps.get("defocus", 0) * px_per_mm):
+            frame = cv2.blur(frame, (abs(blur_px) | 1,) * 2)
+        return frame >> 5 if "cover" in self.mishaps else frame
 
     def _blur_px(self, speed_mm_s: float) -> int:
         return max(1, round(speed_mm_s * self._settings.exposure_ms / 1000 * self._settings.px_per_mm))

@@ -8,16 +8,18 @@ import numpy as np
 from numpy.random import Generator
 
 from sorter.errors import BadInputError
+from sorter.files import ASSETS
 from sorter.records import Array
 from sorter.sim.catalogue import Catalogue, Product
 from sorter.sim.damage import KINDS, Damage
 from sorter.sim.scenario import Scenario
 
 DECK = 20
+TARGET = Product("target", [ASSETS / "calibration" / "target.png"], (420, 297, 0.2))  # a sheet of A3
 SIDE_CLEARANCE = 0.04  # of the belt's width: guides keep cartons this far from its edges
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Carton:
     product: str
     own_lane: int | None  # None for a stranger
@@ -28,9 +30,12 @@ class Carton:
     damage: Damage | None
     place_mm: float = 0.0
     across_mm: float = 0.0
+    is_on_belt: bool = True  # not if it was lifted off
+    crossed_at_mm: float | None = None  # its place as it passed the camera, if it has slid since
     # What the gates did to it: the first one that touched it, and how much of its length that one carried.
     moved_by_lane: int | None = None
     carried_mm: float = 0.0
+    strokes_at_mm: tuple[float, ...] = ()  # the belt's position as each stroke that touched it began
 
     @property
     def reach_mm(self) -> tuple[float, float]:
@@ -38,6 +43,10 @@ class Carton:
         cos, sin = abs(math.cos(self.angle_rad)), abs(math.sin(self.angle_rad))
         length, width, _ = self.size_mm
         return (length * cos + width * sin) / 2, (length * sin + width * cos) / 2
+
+    @property
+    def is_sortable(self) -> bool:
+        return bool(self.own_lane and not self.damage and self.is_on_belt)
 
     @property
     def lead_mm(self) -> float:
@@ -71,6 +80,9 @@ def lay_cartons(scenario: Scenario, catalogue: Catalogue, rng: Generator) -> lis
         products = catalogue.untaught if is_stranger else taught
         product = products[rng.integers(len(products))]
         carton = _new_carton(product, None if is_stranger else lanes[product.name], scenario, rng)
+        if feed.target_every and len(cartons) % feed.target_every == 0:
+            carton = _new_carton(TARGET, None, scenario, rng)
+            carton.size_mm = TARGET.size_mm
         partner = None if has_partner or rng.random() >= feed.touching else _against(cartons[-1], carton, rng)
         has_partner = partner is not None and abs(partner.across_mm) + partner.reach_mm[1] <= half_width_mm
         if partner is not None and has_partner:

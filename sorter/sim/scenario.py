@@ -8,9 +8,9 @@ from pydantic import AfterValidator, Field, model_validator
 
 from sorter.config.toml import Settings, checked, named_file, overlaid, read_toml
 from sorter.files import ASSETS
+from sorter.sim.events import MAX_CARTONS, Chaos, Event
 
 SCENARIOS = ASSETS / "scenarios"
-MAX_CARTONS = 1_000_000
 
 
 def _ascending(pair: tuple[float, float]) -> tuple[float, float]:
@@ -24,6 +24,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Area = Annotated[float, Field(ge=0.001, le=0.9)]
 Length = Annotated[float, Field(ge=0, le=100_000)]
 Side = Annotated[int, Field(ge=120, le=5000)]
+Tilt = Annotated[float, Field(ge=-10, le=10)]
 Level = Annotated[int, Field(ge=0, le=255)]
 
 
@@ -38,6 +39,9 @@ class Camera(Settings):
     shadow: Share
     specks: int = Field(ge=0, le=1000)
     auto_exposure: bool
+    tilt_deg: tuple[Tilt, Tilt, Tilt]
+    distortion: float = Field(ge=-1, le=1)
+    delay_ms: float = Field(ge=0, le=1000)
 
     @property
     def px_per_mm(self) -> float:
@@ -64,6 +68,7 @@ class Feed(Settings):
     striped: Share
     damaged: Share
     damage_area: Annotated[tuple[Area, Area], AfterValidator(_ascending)]
+    target_every: int | None = Field(None, ge=1)  # cartons, of which the first is the calibration target
     products: list[str] | None = Field(None, min_length=1)
     size_mm: tuple[Positive, Positive, Positive] | None = None
 
@@ -75,50 +80,21 @@ class Gates(Settings):
     length_mm: Positive
     stroke_ms: int = Field(gt=0)
     return_ms: int = Field(gt=0)
+    sensors: bool
 
     def centre_mm(self, lane: int) -> float:
         return self.first_mm + (lane - 1) * self.pitch_mm
 
 
 class Plc(Settings):
+    kind: Literal["plc", "pulse-module", "watchdog-module", "plain-module"]
+    link: Literal["tcp", "rtu", "rtu-over-tcp"]
+    baud: int = Field(ge=9600)
+    echo: bool
+    counter: bool
     scan_ms: int = Field(ge=1, le=100)
     counts_per_mm: Positive
     write_delay_ms: float = Field(ge=0, le=10_000)
-
-
-NEEDS = {
-    "speed": ["speed_mm_s"],
-    "stop": ["for_s"],
-    "emergency_stop": ["for_s"],
-    "lane_full": ["lane", "for_s"],
-    "light": ["gain"],
-    "shadow": ["gain", "for_s"],
-    "drop_frames": ["frames"],
-    "hide_carton": ["frames"],
-}
-
-
-class Event(Settings):
-    """Happens when the middle of a carton is `before_mm` short of the middle of the view."""
-
-    kind: str
-    carton: int = Field(ge=1)
-    every: int = Field(MAX_CARTONS, ge=1)
-    before_mm: float = 0
-    for_s: float = Field(1, gt=0, le=86_400)
-    frames: int = Field(1, ge=1)
-    gain: float = Field(1, ge=0, le=4)
-    lane: int = Field(1, ge=1, le=32)
-    shake_px: float = Field(0, ge=0)
-    speed_mm_s: float = Field(10, ge=10, le=20_000)
-
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if self.kind not in NEEDS:
-            raise ValueError(f"there is no kind `{self.kind}`. Use one of {', '.join(NEEDS)}.")
-        if not self.model_fields_set.issuperset(NEEDS[self.kind]):
-            raise ValueError(f"`{self.kind}` needs {' and '.join(NEEDS[self.kind])}.")
-        return self
 
 
 class Scenario(Settings):
@@ -130,6 +106,7 @@ class Scenario(Settings):
     gates: Gates
     plc: Plc
     events: list[Event] = Field(default_factory=list)
+    chaos: Chaos | None = None
     # Laid over the station's true settings: the way to try a station that was set up wrongly.
     station: dict[str, Any] = Field(default_factory=dict)
 

@@ -24,12 +24,18 @@ class Score:
     rejected: int
 
 
+def is_in_own_lane(carton: Carton) -> bool:
+    is_clean = carton.carried_mm >= CLEAN_SHARE * (carton.tail_mm - carton.lead_mm)
+    return carton.moved_by_lane == carton.own_lane and is_clean
+
+
 def score(cartons: Sequence[Carton]) -> Score:
+    cartons = [carton for carton in cartons if carton.is_on_belt or carton.moved_by_lane]
     strangers = [carton for carton in cartons if carton.own_lane is None]
     damaged = [carton for carton in cartons if carton.damage]
     sortable = [carton for carton in cartons if carton.own_lane and not carton.damage]
     own_gate = [carton for carton in sortable if carton.moved_by_lane == carton.own_lane]
-    clean = sum(carton.carried_mm >= CLEAN_SHARE * (carton.tail_mm - carton.lead_mm) for carton in own_gate)
+    clean = sum(map(is_in_own_lane, own_gate))
     return Score(
         cartons=len(cartons),
         sortable=len(sortable),

@@ -1,26 +1,23 @@
-"""Serves a line in real time on loopback: its PLC over Modbus TCP, and its camera over a plain socket."""
+"""Serves a line in real time on loopback: its PLC over Modbus, and its camera over a plain socket."""
 
-import asyncio
-import logging
+import os
 import socket
 import struct
 import threading
 import time
-from contextlib import suppress
-
-from pymodbus.server import ModbusTcpServer
-from pymodbus.simulator import DataType, SimData, SimDevice
+import tty
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from sorter.errors import BadInputError
+from sorter.records import Array
+from sorter.sim import modbus
 from sorter.sim.line import Line
-from sorter.sim.plc import COMMAND_AT, REGISTERS
 
 LOOPBACK = "127.0.0.1"
 FRAME_HEADER = struct.Struct("<dII")  # exposure time on the monotonic clock, height, width
 # On a slow or busy machine the belt slows down, until it moves no more than this share of the view a frame.
 MOST_TRAVEL = 0.08
-
-logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
 
 
 class LineServer:
@@ -29,78 +26,95 @@ class LineServer:
     def __init__(self, line: Line, plc_port: int = 0, camera_port: int = 0) -> None:
         self._line = line
         self._lock = threading.Lock()
-        self._start_s = time.monotonic()
+        self.start_s = time.monotonic()
         self._frame_at_s: float | None = None
         self._frame_gap_s = 0.0
-        self._started = False
-        loop = asyncio.new_event_loop()
-        try:
-            listener = socket.create_server((LOOPBACK, camera_port))
-            self.plc_port = loop.run_until_complete(self._serve_plc(plc_port))
-        except (OSError, RuntimeError) as error:
-            raise BadInputError(f"Port {plc_port} or {camera_port} is in use. Stop the other simulator.") from error
-        self.camera_port: int = listener.getsockname()[1]
-        threading.Thread(target=loop.run_forever, daemon=True).start()
-        threading.Thread(target=self._serve_camera, args=[listener], daemon=True).start()
+        self._is_closed = False
+        self._listeners: list[socket.socket] = []
+        self.device: str | None = None  # the pseudo-terminal of a serial link
+        self.camera_port = self._listen(camera_port, self._serve_camera)
+        self.plc_port = 0
+        if line.scenario.plc.link == "rtu":
+            ours, self._theirs = os.openpty()  # theirs stays open, so that a station may come and go
+            tty.setraw(self._theirs)
+            self.device = os.ttyname(self._theirs)
+            _in_background(lambda: self._serve_plc(ours))
+        else:
+            self.plc_port = self._listen(plc_port, lambda link: self._serve_plc(link.fileno()))
+
+    def close(self) -> None:
+        self._is_closed = True
+        for listener in self._listeners:
+            listener.shutdown(socket.SHUT_RDWR)
+            listener.close()
+
+    @contextmanager
+    def now(self) -> Iterator[Line]:
+        """The line as it is at this moment, to this thread alone."""
+        with self._lock:
+            line = self._line
+            line.advance_to(time.monotonic() - self.start_s)
+            is_wanted = line.plc.is_in_use or line.scenario.feed.target_every  # calibration opens no session
+            if is_wanted and self._frame_at_s is not None and not line.upsets.has_operator:
+                line.start()  # the operator waits for the station
+            yield line
 
     def is_finished(self) -> bool:
-        with self._lock:
-            self._catch_up()
-            return self._line.finished
+        with self.now() as line:
+            return line.finished
 
-    def _catch_up(self) -> float:
-        now_s = time.monotonic() - self._start_s
-        self._line.advance_to(now_s)
-        if self._frame_at_s is not None:
-            gap_s = max(self._frame_gap_s, (now_s - self._frame_at_s) / 2, 1e-3)
-            nominal_gap_s = 1 / self._line.scenario.camera.frames_per_s
-            most_mm = max(
-                MOST_TRAVEL * self._line.scenario.camera.view_mm,
-                1.5 * nominal_gap_s * self._line.scenario.belt.speed_mm_s,
-            )
-            self._line.speed_limit_mm_s = most_mm / gap_s
-            if self._line.plc.session and not self._started:  # the operator waits for the station
-                self._line.start()
-                self._started = True
-        return now_s
-
-    async def _serve_plc(self, port: int) -> int:
-        async def on_access(
-            function: int,
-            first: int,
-            address: int,
-            count: int,
-            registers: list[int],
-            written: list[int] | list[bool] | None,
-        ) -> None:
-            with self._lock:
-                self._catch_up()
-                if written is not None and address >= COMMAND_AT:
-                    self._line.plc.registers[address : address + count] = written
-                registers[:REGISTERS] = self._line.plc.registers
-
-        device = SimDevice(1, [SimData(0, count=REGISTERS, datatype=DataType.REGISTERS)], action=on_access)
-        self._modbus = ModbusTcpServer(device, address=(LOOPBACK, port))
-        await self._modbus.serve_forever(background=True)
-        return int(self._modbus.transport.sockets[0].getsockname()[1])  # type: ignore[attr-defined]
-
-    def _serve_camera(self, listener: socket.socket) -> None:
-        while True:
-            with listener.accept()[0] as link, suppress(OSError):
-                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                while link.recv(1):
-                    self._send_frame(link)
-
-    def _send_frame(self, link: socket.socket) -> None:
-        period_s = 1 / self._line.scenario.camera.frames_per_s
-        moment = None
+    def next_frame(self) -> tuple[float, Array]:
+        """Waits for the camera's next exposure. Returns its stamp on the monotonic clock, and the picture."""
+        camera, moment = self._line.scenario.camera, None
+        period_s = 1 / camera.frames_per_s
+        asked_s = time.monotonic()
         while moment is None:
             time.sleep(-time.monotonic() % period_s)
-            with self._lock:
-                moment = self._line.moment(self._catch_up())
-        gap_s = moment.time_s - (self._frame_at_s or moment.time_s)
-        self._frame_gap_s += 0.1 * (gap_s - self._frame_gap_s)
+            asked_s = max(asked_s, time.monotonic() - period_s)
+            with self.now() as line:
+                moment = line.moment(time.monotonic() - self.start_s)
         self._frame_at_s = moment.time_s
-        frame = self._line.camera.draw(moment)
-        link.sendall(FRAME_HEADER.pack(self._start_s + moment.time_s, *frame.shape[:2]))
-        link.sendall(frame.data.cast("B"))
+        frame = line.camera.draw(moment)
+        self._frame_gap_s += 0.1 * (min(time.monotonic() - asked_s, 0.5) - self._frame_gap_s)
+        most_mm = max(MOST_TRAVEL * camera.view_mm, 1.5 * period_s * line.scenario.belt.speed_mm_s)
+        line.speed_limit_mm_s = most_mm / self._frame_gap_s
+        return self.start_s + moment.time_s + camera.delay_ms / 1000, frame
+
+    def _listen(self, port: int, serve: Callable[[socket.socket], None]) -> int:
+        try:
+            listener = socket.create_server((LOOPBACK, port))
+        except OSError as error:
+            raise BadInputError(f"Port {port} is in use. Stop the other simulator.") from error
+        self._listeners.append(listener)
+
+        def serve_one(link: socket.socket) -> None:
+            with link:
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                serve(link)
+
+        def accept() -> None:
+            while True:
+                _in_background(serve_one, listener.accept()[0])
+
+        _in_background(accept)
+        return int(listener.getsockname()[1])
+
+    def _serve_plc(self, descriptor: int) -> None:
+        plc = self._line.scenario.plc
+        is_rtu = plc.link != "tcp"
+        modbus.serve(descriptor, self.now, is_rtu, plc.baud if is_rtu else None, plc.echo)
+
+    def _serve_camera(self, link: socket.socket) -> None:
+        while link.recv(1) and not self._is_closed:
+            stamp_s, frame = self.next_frame()
+            time.sleep(max(0, stamp_s - time.monotonic()))
+            link.sendall(FRAME_HEADER.pack(stamp_s, *frame.shape[:2]))
+            link.sendall(frame.data.cast("B"))
+
+
+def _in_background(work: Callable[..., None], *arguments: object) -> None:
+    def until_hung_up() -> None:
+        with suppress(OSError):
+            work(*arguments)
+
+    threading.Thread(target=until_hung_up, daemon=True).start()
