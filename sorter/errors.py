@@ -15,3 +15,11 @@ class BadInputError(SorterError):
 
 class DeviceError(SorterError):
     """A camera or a PLC did not answer. The service waits and tries again."""
+
+
+class WrongMapError(DeviceError):
+    """The registers are not what the station file says. Nothing may be written to such a device."""
+
+
+class NoFailsafeError(DeviceError):
+    """The I/O module did not switch a coil off by itself."""

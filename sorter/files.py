@@ -19,6 +19,7 @@ SHIPPED_MODEL = ASSETS / "models" / "cartons.model"
 
 # Kinds that OpenCV cannot read are listed too, so that such a photo gets a message and is not passed over.
 PICTURE_SUFFIXES = {f".{kind}" for kind in "avif bmp gif heic heif jfif jpeg jpg pgm png ppm tif tiff webp".split()}  # noqa: SIM905
+SLASH = "%2F"  # in the folder of a product whose name has one
 LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
 
@@ -69,6 +70,16 @@ def product_name(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def folder_name(product: str) -> str:
+    name = product.replace("/", SLASH)
+    is_plain = not any(unicodedata.category(c) in ("Cs", "Cc") for c in name) and SLASH not in product
+    if not (is_plain and 0 < len(name.encode()) <= 200) or name[0] == "." or name in LITTER:
+        raise BadInputError(
+            f"{product!r:.80} cannot be a product's name. Use up to 60 letters, with no point at the start."
+        )
+    return name
+
+
 def photos_by_product(folder: Path) -> dict[str, list[Path]]:
     """The photos in a folder that holds one subfolder for each product."""
     products: dict[str, list[Path]] = {}
@@ -77,7 +88,7 @@ def photos_by_product(folder: Path) -> dict[str, list[Path]]:
             raise BadInputError(f"{path} holds no JPEG, PNG, BMP, TIFF or WebP photo. Add some, or remove it.")
         if any(unicodedata.category(c) in ("Cs", "Cc") for c in path.name):
             raise BadInputError(f"The folder name {path.name!a} is not plain UTF-8 text. Rename it.")
-        products.setdefault(product_name(path.name), []).extend(photos)
+        products.setdefault(product_name(path.name).replace(SLASH, "/"), []).extend(photos)
     if not products:
         raise BadInputError(f"{folder} has no subfolders. Put each product's photos in a folder of its name.")
     return products

@@ -1,4 +1,4 @@
-"""Plain values that the stages hand to each other, and the tables of reject reasons and faults."""
+"""Plain values that the stages hand to each other, and the table of reject reasons."""
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -26,6 +26,9 @@ class Reason(StrEnum):
     NO_PLC = "no_plc"
     PLC_REFUSED = "plc_refused"
     UNCONFIRMED = "unconfirmed"
+    CAMERA_FAULT = "camera_fault"
+    LANE_DRAINING = "lane_draining"
+    TEACHING = "teaching"
 
 
 REASONS = {
@@ -44,31 +47,9 @@ REASONS = {
     Reason.NO_PLC: "The link to the PLC was down, or the station was shutting down.",
     Reason.PLC_REFUSED: "The PLC has no such gate, or its sensors contradicted the plan.",
     Reason.UNCONFIRMED: "A gate was commanded, but its outcome is not known. Look in its lane and in reject.",
-}
-
-
-class Fault(StrEnum):
-    NO_FRAMES = "no_frames"
-    BLIND = "blind"
-    NO_PLC = "no_plc"
-    WRONG_MAP = "wrong_map"
-    LINE_STOPPED = "line_stopped"
-
-
-class Advice(NamedTuple):
-    problem: str
-    remedy: str
-
-
-# While any fault lasts, cartons go to reject. A fault's place here is its bit in the PLC's fault word.
-FAULTS = {
-    Fault.NO_FRAMES: Advice("The camera sends no frames.", "Check its cable, and `camera.source`."),
-    Fault.BLIND: Advice("The picture does not show the belt.", "Check the light, and uncover the lens."),
-    Fault.NO_PLC: Advice("The PLC does not answer.", "Check that it runs, and `plc.host` and `plc.port`."),
-    Fault.WRONG_MAP: Advice(
-        "The PLC's registers are not the sorter's map.", "Check `plc.base_address` and `plc.word_order`."
-    ),
-    Fault.LINE_STOPPED: Advice("The PLC has stopped the line.", "Clear the cause; reset it at the machine."),
+    Reason.CAMERA_FAULT: "The camera had shifted, or was out of focus.",
+    Reason.LANE_DRAINING: "Its lane may still hold another product.",
+    Reason.TEACHING: "The station was collecting photos of a new product.",
 }
 
 
@@ -76,6 +57,7 @@ FAULTS = {
 class Frame:
     image_bgr: Array
     time_s: float  # the moment of exposure, on the monotonic clock or in a video's own time
+    doubt_s: float = 0.0  # how far off that may be
 
 
 class Span(NamedTuple):
@@ -124,21 +106,30 @@ class Sighting:
     id: int
     span: Span
     verdict: Verdict
-    crossed_s: float | None  # when it crossed the middle of the view, if it was seen to
+    time_s: float  # when it crossed the middle of the view, or else when it was seen nearest to there
+    has_crossed: bool = True
+    size_mm: tuple[float, float] = (0.0, 0.0)  # its outline's long and short side, as if it lay flat on the belt
+    model: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What became of one item: a lane, or a reason. Each sighting ends in exactly one."""
+    """What became of one item: a lane, or a reason. Each sighting ends in exactly one that is final.
+
+    A carton that sets off for a lane first gets one that is not: what to record if nothing more is ever heard.
+    """
 
     sighting: Sighting
     lane: int | None
     reason: Reason | None
-    encoder: int = 0  # the PLC's count as the item's middle passed the camera; an estimate if the link was down
+    bound_for: int | None = None  # the lane that it set off for
+    plc_said: str | None = None
+    is_final: bool = True
 
-    def as_json(self) -> dict[str, object]:
-        verdict = self.sighting.verdict.as_json()
-        return {"id": self.sighting.id} | verdict | {"lane": self.lane, "reason": self.reason and str(self.reason)}
+    @property
+    def decision(self) -> int | Reason | None:
+        """The station's own part in it: the lane that it asked for, or its reason not to ask."""
+        return self.bound_for if self.plc_said or self.reason is Reason.UNCONFIRMED else self.reason
 
     def without_picture(self) -> "Outcome":
         """For keeping by the thousand."""

@@ -1,165 +1,293 @@
-"""The station's core. Frames, PLC status and the time go in; the block to write and outcomes come out.
+"""The station's core. Frames, the PLC's status and the time go in; what to write and outcomes come out.
 
-It does no I/O, so the service and the simulator run the very same logic.
+It does no I/O, so the service, the simulator and the black box's replay run the very same logic.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
+from typing import NamedTuple
 
 from sorter.config.station import StationConfig
+from sorter.control.budget import Delays
 from sorter.control.dispatch import Dispatcher
+from sorter.control.gates import Gates, Motion, Output, Reading
 from sorter.control.handshake import Handshake
+from sorter.control.lanes import Lanes
 from sorter.control.odometer import LONGEST_GAP_S, Odometer
-from sorter.control.registers import Status, WrongMapError, decode_status
-from sorter.errors import BadInputError
-from sorter.records import Fault, Frame, Outcome, Reason
+from sorter.control.registers import Status, Stop
+from sorter.control.relay import Relay
+from sorter.errors import BadInputError, DeviceError, NoFailsafeError, SorterError, WrongMapError
+from sorter.faults import Fault, fault_word
+from sorter.records import Frame, Outcome, Reason
+from sorter.vision.grain import GrainOdometer
+from sorter.vision.mount import Landmarks, Mount
 from sorter.vision.recognise import Recogniser
 from sorter.vision.view import BeltView
 from sorter.vision.watcher import Watcher
 
 SILENCE_S = 1.0  # from the camera or the PLC, before it is a fault
-BUSY_POLL_S, IDLE_POLL_S = 0.002, 0.019  # not a multiple of a usual scan, so some reads fall just after one
+FRAME_AHEAD_S = 0.05  # a frame that is further past the newest reading waits for the next one
+MOST_UNCOUNTED = 0.15  # of the view: picture travel that the encoder has missed, before it is a fault
+STOP_FAULTS = {Stop.JAM: Fault.JAM, Stop.GATE_STUCK: Fault.GATE_STUCK, Stop.ENCODER: Fault.ENCODER}
+
+
+class Programme(NamedTuple):
+    """What may change while the station runs."""
+
+    recogniser: Recogniser
+    model: str  # its name in the records
+    routes: Mapping[str, int]
+
+    def checked(self) -> "Programme":
+        products = self.recogniser.card.products
+        for product in self.routes.keys() - products:
+            close = get_close_matches(product, products, n=1)
+            advice = f"Did you mean {close[0]}?" if close else f"It knows: {', '.join(products)}."
+            raise BadInputError(f"The station file routes {product}, which the model does not know. {advice}")
+        return self
+
+
+def gates_for(config: StationConfig, new_session: Callable[[], int]) -> Gates:
+    return Relay(config.plc.scan_ms) if config.relay else Handshake(new_session, config.plc.word_order == "high-first")
 
 
 class Station:
     def __init__(
-        self, config: StationConfig, recogniser: Recogniser, new_session: Callable[[], int], now_s: float
+        self,
+        config: StationConfig,
+        programme: Programme,
+        gates: Gates,
+        now_s: float,
+        lane_contents: Iterable[tuple[int, str]] = (),
+        landmarks: Landmarks | None = None,
     ) -> None:
-        _check_routes(config, recogniser.card.products)
+        view = BeltView.measured(config.belt)
+        self.programme = programme.checked()
         self.faults: dict[Fault, str] = {}  # with any detail that is known
-        self.watcher = Watcher(BeltView.measured(config.belt), recogniser)
-        self._config = config
-        self._high_word_first = config.plc.word_order == "high-first"
-        self._odometer = Odometer(config.belt.counts_per_mm)
-        self._handshake = Handshake(new_session, self._high_word_first)
-        self._dispatcher = Dispatcher(config, self._handshake)
-        self._status: Status | None = None
-        self._wrong_map = ""
+        self.is_teaching = False
+        self.camera_error = ""
+        self.status: Status | None = None
+        self.watcher = Watcher(view, programme.recogniser, Mount(view, landmarks))
+        self.odometer = Odometer(config.belt.counts_per_mm)
+        self._config, self._gates = config, gates
+        self.lanes = Lanes(programme.routes, lane_contents)
+        self._dispatcher = Dispatcher(config, gates, self.lanes)
+        self._grain = None if config.has_encoder else GrainOdometer(view)
+        self._grain_mm = 0.0
+        self._waiting: deque[Frame] = deque(maxlen=16)
+        self._link_error: DeviceError | None = None
+        self._misfit = ""  # why the frames cannot be of the calibrated view
         self._frame_at_s = self._status_at_s = now_s
+        self._noticed_s: dict[Fault, float] = {}  # when each fault that is only a moment was last seen
+        self._camera_doubt_s = self._exchange_s = 0.0
         # Belt position less the encoder's. It is set anew after any break in the encoder's readings.
         self._anchor_mm, self._is_anchored = 0.0, False
-        self._placed = (now_s, 0.0)  # the time and belt position of the last frame that the encoder placed
-
-    @property
-    def poll_s(self) -> float:
-        """How soon the PLC's status is wanted again."""
-        return BUSY_POLL_S if self._handshake.is_busy else IDLE_POLL_S
+        self._placed = (now_s, 0.0, 0.0)  # the time, belt position and speed at the last frame that the encoder placed
 
     @property
     def is_settled(self) -> bool:
-        """Has the PLC answered for every command?"""
-        return self._handshake.is_idle
+        """Has every command had its answer?"""
+        return self._gates.is_idle
 
-    def is_sorter_plc(self, registers: Sequence[int]) -> bool:
-        try:
-            decode_status(registers, self._high_word_first)
-        except WrongMapError:
-            return False
-        return True
+    def change(self, programme: Programme) -> None:
+        """Cartons that are on their way keep their lanes."""
+        self.programme, self.watcher.recogniser = programme, programme.recogniser
+        self.lanes.reroute(programme.routes)
+
+    def lane_cleared(self, lane: int) -> set[str]:
+        """Returns the products that are gone from it."""
+        if lane not in self.lanes.draining:
+            raise BadInputError(f"Lane {lane} is not waiting to be cleared.")
+        if self._dispatcher.bound_for(lane) & self.lanes.leftovers(lane):
+            raise SorterError(f"Cartons are still on their way to lane {lane}. Empty it once they have arrived.")
+        return self.lanes.clear(lane)
 
     def on_frame(self, frame: Frame) -> None:
-        self._frame_at_s = frame.time_s
-        encoder_mm = self._odometer.position_mm(frame.time_s - self._config.camera.delay_ms / 1000)
-        belt_mm = None  # the picture's own motion will do for keeping records, though not for firing gates
-        if encoder_mm is not None:
-            if not self._is_anchored:
-                self._distrust_view(Reason.NO_PLC)
-                self._anchor_mm, self._is_anchored = self.watcher.belt_mm - encoder_mm, True
-            belt_mm = encoder_mm + self._anchor_mm
-            self._placed = (frame.time_s, belt_mm)
-        elif self._is_anchored:
-            placed_s, placed_mm = self._placed
-            if frame.time_s - placed_s < LONGEST_GAP_S:
-                return  # a passing gap in the readings: the belt in this frame counts as not seen
-            belt_mm = placed_mm + self._odometer.speed_mm_s * (frame.time_s - placed_s)
-            self._is_anchored = False
-        if not self._is_anchored:
-            self._distrust_view(Reason.NO_PLC)
-        for sighting in self.watcher.see(frame, belt_mm):
-            self._dispatcher.take(sighting)
-
-    def on_status(self, registers: Sequence[int], received_s: float) -> None:
+        self._frame_at_s, self._camera_doubt_s, self.camera_error = frame.time_s, frame.doubt_s, ""
         try:
-            status = decode_status(registers, self._high_word_first)
-        except WrongMapError as error:
-            self._wrong_map, self._status_at_s = str(error), received_s
-            self._start_afresh()
+            self.watcher.view.check_fits(frame.image_bgr)
+        except BadInputError as error:
+            self._misfit = str(error)
             return
-        before, self._status, self._wrong_map = self._status, status, ""
-        if before and status.clock_ms == before.clock_ms:
-            return  # the same scan again, or a PLC whose program has stopped
-        self._status_at_s = received_s
-        plc_restarted = self._handshake.is_open and before is not None and status.session != before.session
-        if plc_restarted or not self._odometer.add(status.clock_ms, status.encoder, received_s):
-            self._start_afresh()
-        self._dispatcher.hear(self._handshake.on_status(status))
-        if not self._handshake.is_open:
+        self._misfit = ""
+        if self._config.camera.delay_ms:
+            frame = replace(frame, time_s=frame.time_s - self._config.camera.delay_ms / 1000)
+        if self._grain:
+            self._follow_grain(self._grain, frame)
+        self._waiting.append(frame)
+        self._see_waiting(self._frame_at_s)
+
+    def on_reading(self, reading: Reading) -> None:
+        before, status = self.status, reading.status
+        if before and status.session == before.session and (before.clock_ms - status.clock_ms) % 2**16 < 1000:
+            return  # the same scan again, an earlier one, or a PLC whose program has stopped
+        self.status, self._status_at_s, self._link_error = status, reading.received_s, None
+        self._exchange_s += 0.1 * (reading.took_s - self._exchange_s)
+        if self._gates.is_open and before and status.session != before.session:
+            self._lose_position()  # the PLC has restarted
+        self._dispatcher.hear(self._gates.on_status(status))
+        if status.encoder is not None:
+            self._count(status.clock_ms, status.encoder, reading.received_s, reading.round_trip_s)
+        if not self._gates.is_open:
             self._distrust_view(Reason.NO_PLC)
         elif status.stop_bits or (before and status.stop_count != before.stop_count):
             self._distrust_view(Reason.LINE_STOPPED)
+        self._see_waiting(reading.received_s)
 
-    def cycle(self, now_s: float) -> list[int] | None:
-        """Plans, and returns the command block to write. The heartbeat in it advances only here."""
-        self._find_faults(now_s)
-        if Fault.NO_PLC in self.faults:
+    def on_link_error(self, error: DeviceError) -> None:
+        self._link_error = error
+        if link_fault(error) is not Fault.NO_PLC:
+            self._dispatcher.hear(self._gates.abandon())
             self._lose_position()
-        encoder_mm = self._odometer.position_mm(now_s)
-        if encoder_mm is not None and self._is_anchored and self._status:
-            belt_mm, speed_mm_s = encoder_mm + self._anchor_mm, self._odometer.speed_mm_s
-            self._dispatcher.plan(self.watcher.obstacles, belt_mm, speed_mm_s, self._to_count, self._status.stop_count)
-        return self._handshake.block(sum(1 << bit for bit, fault in enumerate(Fault) if fault in self.faults))
+
+    def cycle(self, now_s: float, warnings: Mapping[Fault, str] | None = None) -> Output:
+        """Plans, and returns what to write. The heartbeat in it advances only here."""
+        self._see_waiting(now_s)
+        self._stop_if_need_be(now_s)
+        self.faults = self._find_faults(now_s) | dict(warnings or {})
+        if Fault.NO_PLC in self.faults and self._config.has_encoder:
+            self._lose_position()
+        motion = None
+        if (encoder_mm := self.odometer.position_mm(now_s)) is not None and self.status:
+            counts_per_mm, speed_mm_s = self._config.belt.counts_per_mm, self.odometer.speed_mm_s
+            motion = Motion(now_s, round(encoder_mm * counts_per_mm), speed_mm_s * counts_per_mm)
+            if Fault.NO_PLC in self.faults:
+                self._distrust_view(Reason.NO_PLC)
+            elif self._is_anchored:
+                delays = Delays(self._camera_doubt_s, self.odometer.doubt_s, self._exchange_s)
+                belt_mm, stop_count = encoder_mm + self._anchor_mm, self.status.stop_count
+                self._dispatcher.plan(self.watcher.obstacles, belt_mm, speed_mm_s, self.to_count, stop_count, delays)
+        self._dispatcher.hear(self._gates.advance(motion))
+        return self._gates.output(fault_word(self.faults))
 
     def begin_shutdown(self) -> None:
         """Sends all that is on its way to reject. Keep cycling until settled, to learn what had fired."""
+        self._waiting.clear()
         self._dispatcher.distrust(math.inf, Reason.NO_PLC)
         for sighting in self.watcher.finish():
-            self._dispatcher.take(sighting)
-        if self._handshake.is_open:
-            self._dispatcher.hear(self._handshake.flush())
+            self._dispatcher.take(replace(sighting, model=self.programme.model))
+        if self._gates.is_open:
+            self._dispatcher.hear(self._gates.flush())
 
     def finish(self) -> None:
         """Gives every item that is still open its outcome."""
         self.begin_shutdown()
-        self._dispatcher.hear(self._handshake.abandon())
+        self._dispatcher.hear(self._gates.abandon())
 
     def take_outcomes(self) -> list[Outcome]:
         outcomes, self._dispatcher.outcomes = self._dispatcher.outcomes, []
-        return [replace(outcome, encoder=self._to_count(sum(outcome.sighting.span) / 2)) for outcome in outcomes]
+        return outcomes
 
-    def _to_count(self, belt_mm: float) -> int:
+    def to_count(self, belt_mm: float) -> int:
         return round((belt_mm - self._anchor_mm) * self._config.belt.counts_per_mm) % 2**32
+
+    def _follow_grain(self, grain: GrainOdometer, frame: Frame) -> None:
+        if (travel_mm := grain.travel_mm(frame.image_bgr)) is None:
+            self._noticed_s[Fault.ENCODER] = self._frame_at_s
+            self._lose_position()
+            return
+        self._grain_mm += travel_mm
+        clock_ms, count = round(frame.time_s * 1000), round(self._grain_mm * self._config.belt.counts_per_mm)
+        self._count(clock_ms % 2**16, count, clock_ms / 1000, 0)
+
+    def _count(self, clock_ms: int, encoder: int, received_s: float, round_trip_s: float) -> None:
+        if not self.odometer.add(clock_ms, encoder, received_s, round_trip_s):
+            if self._is_anchored:
+                self._noticed_s[Fault.ENCODER] = received_s
+            self._lose_position()
+
+    def _see_waiting(self, now_s: float) -> None:
+        while self._waiting:
+            time_s = self._waiting[0].time_s
+            encoder_mm = self.odometer.position_mm(time_s, FRAME_AHEAD_S)
+            if encoder_mm is None and self.odometer.is_awaited(time_s) and now_s - time_s < LONGEST_GAP_S:
+                return
+            self._see(self._waiting.popleft(), encoder_mm)
+
+    def _see(self, frame: Frame, encoder_mm: float | None) -> None:
+        belt_mm = None  # the picture's own motion will do for keeping records, though not for firing gates
+        placed_s, placed_mm, speed_mm_s = self._placed
+        if (encoder_mm is None) == self._is_anchored:  # it changes hands: carry on at the last speed meanwhile
+            self._is_anchored = encoder_mm is not None
+            if self._is_anchored:
+                speed_mm_s = self.odometer.speed_mm_s
+            belt_mm = placed_mm + speed_mm_s * (frame.time_s - placed_s)
+            self._anchor_mm = self._anchor_mm if encoder_mm is None else belt_mm - encoder_mm
+            self.watcher.forget_clear_belt()
+            self._dispatcher.distrust(belt_mm + self._config.belt.length_mm / 2, Reason.NO_PLC)
+        elif encoder_mm is not None:
+            belt_mm = encoder_mm + self._anchor_mm
+        sightings = self.watcher.see(frame, belt_mm)
+        self._placed = (
+            frame.time_s,
+            self.watcher.belt_mm if belt_mm is None else belt_mm,
+            self.odometer.speed_mm_s or speed_mm_s,
+        )
+        held_for = Reason.TEACHING if self.is_teaching else None
+        if self.watcher.trouble in (Fault.CAMERA_MOVED, Fault.OUT_OF_FOCUS):
+            held_for = Reason.CAMERA_FAULT
+            self._distrust_view(held_for)
+            self._dispatcher.recall(self.watcher.belt_mm - self._config.belt.length_mm / 2, held_for)
+        elif not self._is_anchored:
+            self._distrust_view(Reason.NO_PLC)
+        for sighting in sightings:
+            self._dispatcher.take(replace(sighting, model=self.programme.model), held_for)
+
+    def _stop_if_need_be(self, now_s: float) -> None:
+        """For what only the camera can tell. An I/O module cannot stop the line, but its gates come home."""
+        watcher = self.watcher
+        if watcher.saw_jam:
+            cause = Stop.JAM
+        elif watcher.uncounted_mm > MOST_UNCOUNTED * self._config.belt.length_mm:
+            cause = Stop.ENCODER
+        else:
+            return
+        watcher.uncounted_mm, watcher.saw_jam, self._noticed_s[STOP_FAULTS[cause]] = 0, False, now_s
+        self._distrust_view(Reason.LINE_STOPPED)
+        if self._gates.is_open and self.status and not self.status.stop_bits:
+            self._dispatcher.hear(self._gates.stop(cause))
 
     def _distrust_view(self, reason: Reason) -> None:
         self._dispatcher.distrust(self.watcher.belt_mm + self._config.belt.length_mm / 2, reason)
 
     def _lose_position(self) -> None:
-        self._odometer.reset()
+        """The counts that were sent no longer mean what they did."""
+        if self.odometer.reset() and self._gates.is_open and not self._gates.is_idle:
+            self._dispatcher.hear(self._gates.flush())
         self._is_anchored = False
         self._distrust_view(Reason.NO_PLC)
 
-    def _start_afresh(self) -> None:
-        self._dispatcher.hear(self._handshake.abandon())
-        self._lose_position()
+    def _find_faults(self, now_s: float) -> dict[Fault, str]:
+        faults: dict[Fault, str] = {}
+        if now_s - self._frame_at_s > SILENCE_S:
+            faults[Fault.NO_FRAMES] = self.camera_error
+        elif self._misfit or self.watcher.trouble:
+            faults[self.watcher.trouble or Fault.CAMERA_MOVED] = self._misfit
+        if self._link_error and link_fault(self._link_error) is not Fault.NO_PLC:
+            faults[link_fault(self._link_error)] = str(self._link_error)
+        elif now_s - self._status_at_s > SILENCE_S:
+            faults[Fault.NO_PLC] = str(self._link_error or "")
+        elif self.status and self.status.stop_bits:
+            faults |= stop_faults(self.status)
+        faults = {fault: "" for fault, at_s in self._noticed_s.items() if now_s - at_s < SILENCE_S} | faults
+        if self.lanes.draining:
+            faults[Fault.LANE_DRAINING] = ", ".join(f"lane {lane}" for lane in self.lanes.draining)
+        return faults
 
-    def _find_faults(self, now_s: float) -> None:
-        no_plc = now_s - self._status_at_s > SILENCE_S
-        present = {
-            Fault.NO_FRAMES: now_s - self._frame_at_s > SILENCE_S,
-            Fault.BLIND: self.watcher.is_blind,
-            Fault.NO_PLC: no_plc,
-            Fault.WRONG_MAP: self._wrong_map and not no_plc,
-            Fault.LINE_STOPPED: self._status and self._status.stop_bits and not no_plc,
-        }
-        self.faults = {
-            fault: self._wrong_map if fault is Fault.WRONG_MAP else "" for fault, holds in present.items() if holds
-        }
+
+def link_fault(error: SorterError) -> Fault:
+    if isinstance(error, WrongMapError):
+        return Fault.WRONG_MAP
+    return Fault.NO_FAILSAFE if isinstance(error, NoFailsafeError) else Fault.NO_PLC
 
 
-def _check_routes(config: StationConfig, products: list[str]) -> None:
-    for product in config.routes:
-        if product not in products:
-            close = get_close_matches(product, products, n=1)
-            advice = f"Did you mean {close[0]}?" if close else f"It knows: {', '.join(products)}."
-            raise BadInputError(f"The station file routes {product}, which the model does not know. {advice}")
+def stop_faults(status: Status) -> dict[Fault, str]:
+    where = f"lane {status.stop_lane}" if status.stop_lane else ""
+    faults = {fault: where for stop, fault in STOP_FAULTS.items() if stop & status.stop_bits}
+    others = [str(stop.name) for stop in Stop if stop & status.stop_bits and stop not in STOP_FAULTS]
+    if others or not faults:
+        faults[Fault.LINE_STOPPED] = ", ".join(others).lower().replace("_", " ")
+    return faults

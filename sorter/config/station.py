@@ -1,14 +1,17 @@
 """The station file."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
+from sorter.config.devices import CameraConfig, Host, PlcConfig, RelayConfig
 from sorter.config.toml import Settings, checked, read_toml
 from sorter.files import product_name
 
 MAX_LANES = 32  # the width of the PLC's lane-full word
+NEAR_AXIS = 0.04  # of the view: an edge is measured within this of the middle, where height hardly displaces it
 
 Point = tuple[float, float]
 
@@ -25,9 +28,13 @@ def check_corners(corners_px: list[Point]) -> list[Point]:
     return corners_px
 
 
-class CameraConfig(Settings):
-    source: str = Field(min_length=1)
-    delay_ms: float = Field(0, ge=0, le=5000)
+class Lens(Settings):
+    """Radial distortion, as in OpenCV's camera model."""
+
+    centre_px: Point
+    focal_px: float = Field(gt=0)
+    k1: float = Field(ge=-10, le=10)
+    k2: float = Field(0, ge=-100, le=100)
 
 
 class BeltConfig(Settings):
@@ -37,22 +44,16 @@ class BeltConfig(Settings):
     camera_height_mm: float = Field(gt=0)
     tallest_carton_mm: float = Field(ge=0)
     counts_per_mm: float = Field(ge=0.1, le=1000)
-    position_error_mm: float = Field(15, ge=0)
+    position_error_mm: float = Field(10, ge=0)
+    top_speed_mm_s: float | None = Field(None, gt=0, le=20_000)
+    least_gap_mm: float | None = Field(None, gt=0)
+    lens: Lens | None = None
 
     @model_validator(mode="after")
     def _camera_is_well_above(self) -> Self:
         if self.tallest_carton_mm > self.camera_height_mm / 3:
             raise ValueError("tallest_carton_mm is over a third of camera_height_mm. Raise the camera.")
         return self
-
-
-class PlcConfig(Settings):
-    host: str = Field(pattern=r"^([A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*|[0-9A-Fa-f:]+)$")
-    port: int = Field(502, ge=1, le=65535)
-    unit_id: int = Field(1, ge=0, le=255)
-    base_address: int = Field(0, ge=0, le=65536 - 40)
-    word_order: Literal["high-first", "low-first"] = "high-first"
-    scan_ms: float = Field(10, gt=0, le=200)
 
 
 class GateConfig(Settings):
@@ -63,13 +64,36 @@ class GateConfig(Settings):
     return_ms: int = Field(ge=0, le=10_000)
 
 
+class JournalConfig(Settings):
+    max_mb: float = Field(4000, ge=1)
+
+
+class PageConfig(Settings):
+    host: Host = "127.0.0.1"
+    port: int = Field(8750, ge=0, le=65535)
+
+
+class MqttConfig(Settings):
+    host: Host
+    port: int = Field(1883, ge=1, le=65535)
+    topic: str = Field("sorter", pattern=r"^[^#+$\x00][^#+\x00]*$")
+    user: str | None = None
+    password: SecretStr | None = None
+    tls: bool = False
+
+
 class StationConfig(Settings):
     version: int
     model: Path | None = None
     damage_model: Path | None = None
+    allow_strangers: bool = False
     camera: CameraConfig
     belt: BeltConfig
     plc: PlcConfig
+    relay: RelayConfig | None = None
+    journal: JournalConfig = Field(default_factory=JournalConfig.model_construct)
+    page: PageConfig = Field(default_factory=PageConfig.model_construct)
+    mqtt: MqttConfig | None = None
     gates: list[GateConfig] = Field(min_length=1)
     routes: dict[str, int]
 
@@ -102,6 +126,16 @@ class StationConfig(Settings):
         return self
 
     @model_validator(mode="after")
+    def _spare_coil_is_spare(self) -> Self:
+        if self.relay and self.relay.spare_coil - self.relay.first_coil + 1 in [gate.lane for gate in self.gates]:
+            raise ValueError("relay.spare_coil drives a gate. Give a coil that is wired to nothing.")
+        return self
+
+    @property
+    def has_encoder(self) -> bool:
+        return self.relay is None or self.relay.counter_address is not None
+
+    @model_validator(mode="after")
     def _routes_have_gates(self) -> Self:
         lanes = [gate.lane for gate in self.gates]
         for product, lane in self.routes.items():
@@ -110,10 +144,18 @@ class StationConfig(Settings):
         return self
 
 
+def station_file(file_or_folder: Path) -> Path:
+    return file_or_folder / "station.toml" if file_or_folder.is_dir() else file_or_folder
+
+
 def load_station(path: Path) -> StationConfig:
+    return station_from(read_toml(path), path)
+
+
+def station_from(table: Mapping[str, Any], path: Path) -> StationConfig:
     """Paths in the file count from the file's own folder."""
-    config = checked(StationConfig, read_toml(path), path)
+    config = checked(StationConfig, table, path)
     source = config.camera.source
     camera = config.camera.model_copy(update={"source": source if "://" in source else str(path.parent / source)})
-    models = {key: path.parent / file for key in ("model", "damage_model") if (file := getattr(config, key))}
+    models = {key: path.parent.absolute() / file for key in ("model", "damage_model") if (file := getattr(config, key))}
     return config.model_copy(update={"camera": camera} | models)

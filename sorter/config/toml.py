@@ -44,10 +44,14 @@ def named_file(name_or_path: str, shipped: Path, what: str) -> Path:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    return read_document(path).unwrap()
+
+
+def read_document(path: Path) -> tomlkit.TOMLDocument:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise BadInputError(f"{path} is over 1 MB, so it is not a settings file. Check the path.")
-        return tomlkit.parse(path.read_text(encoding="utf-8-sig")).unwrap()
+        return tomlkit.parse(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise BadInputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:
@@ -82,4 +86,6 @@ def _describe(problem: Mapping[str, Any]) -> str:
         return f"{place} is missing. Add it."
     if problem["type"] == "value_error":
         return f"{place}: {problem['ctx']['error']}".removeprefix(": ")
+    if {"password", "source", "camera", "mqtt"} & set(problem["loc"][-1:]):  # the value may hold a password
+        return f"{place}: {problem['msg']}."
     return f"{place}: {problem['msg']}, not {problem['input']!r:.60}."

@@ -5,10 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from sorter.config.station import StationConfig
-from sorter.control.handshake import Handshake, Report
+from sorter.control.budget import Delays
+from sorter.control.gates import Gates, Report
+from sorter.control.lanes import Lanes
 from sorter.control.plan import Stroke, clear_around, plan_stroke
 from sorter.control.registers import Command, Kind, Result
 from sorter.records import Obstacle, Outcome, Reason, Sighting, Span
+
+NOTICEABLE = 0.015  # of the view: how much nearer a neighbour must prove before a command is taken back
 
 REASON_FOR: dict[Result | None, Reason | None] = {
     Result.FIRED: None,
@@ -22,6 +26,7 @@ REASON_FOR: dict[Result | None, Reason | None] = {
     Result.REFUSED: Reason.PLC_REFUSED,
     Result.NOT_AT_EYE: Reason.PLC_REFUSED,
     Result.NOT_ARRIVED: Reason.UNCONFIRMED,
+    Result.CUT_SHORT: Reason.UNCONFIRMED,
     None: Reason.UNCONFIRMED,
 }
 
@@ -35,26 +40,40 @@ class Order:
 
 
 class Dispatcher:
-    def __init__(self, config: StationConfig, handshake: Handshake) -> None:
+    def __init__(self, config: StationConfig, gates: Gates, lanes: Lanes) -> None:
         self.outcomes: list[Outcome] = []
-        self._config, self._handshake = config, handshake
+        self._config, self._driver, self._lanes = config, gates, lanes
         self._gates = {gate.lane: gate for gate in config.gates}
         self._orders: dict[int, Order] = {}
         self._distrust = (-math.inf, Reason.NO_PLC)
         self._top_speed_mm_s = 0.0
 
-    def take(self, sighting: Sighting) -> None:
+    def take(self, sighting: Sighting, held_for: Reason | None = None) -> None:
+        """`held_for` sends it to reject, whatever it is."""
         product = sighting.verdict.product
-        if product is None or product not in self._config.routes:
-            self.outcomes.append(Outcome(sighting, None, sighting.verdict.reason or Reason.NO_LANE))
-        else:
-            self._orders[sighting.id] = Order(sighting, self._config.routes[product])
+        lane = held_for or (self._lanes.admit(product) if product else sighting.verdict.reason)
+        if isinstance(lane, int):
+            self._orders[sighting.id] = Order(sighting, lane)
+            self.outcomes.append(Outcome(sighting, None, Reason.UNCONFIRMED, lane, is_final=False))
             self._reject_distrusted()
+        else:
+            self.outcomes.append(Outcome(sighting, None, lane))
+
+    def bound_for(self, lane: int) -> set[str | None]:
+        """The products that are on their way there."""
+        return {order.sighting.verdict.product for order in self._orders.values() if order.lane == lane}
 
     def distrust(self, until_mm: float, reason: Reason) -> None:
         """Whatever starts before this place on the belt may no longer be where it was seen."""
         self._distrust = (until_mm, reason)
         self._reject_distrusted()
+
+    def recall(self, from_mm: float, reason: Reason) -> None:
+        """Takes back the commands for what ends after this place on the belt."""
+        for order in list(self._orders.values()):
+            if order.promised_clear and not order.cancelled_for and order.sighting.span.tail_mm > from_mm:
+                order.cancelled_for = reason
+                self.hear(self._driver.cancel(order.sighting.id))
 
     def plan(
         self,
@@ -63,6 +82,7 @@ class Dispatcher:
         speed_mm_s: float,
         to_count: Callable[[float], int],
         stop_count: int,
+        delays: Delays,
     ) -> None:
         self._top_speed_mm_s = max(self._top_speed_mm_s, speed_mm_s)
         # Once the belt behind a carton has left the view, nothing new can be learned about it.
@@ -82,16 +102,17 @@ class Dispatcher:
                     belt_mm,
                     speed_mm_s,
                     self._top_speed_mm_s,
+                    delays,
                 )
                 if isinstance(plan, Reason):
                     self._close(order, plan)
                 elif plan is not None:
                     order.promised_clear = plan.clear
-                    self._handshake.send(order.sighting.id, _command(plan, to_count, stop_count))
+                    self._driver.send(order.sighting.id, _command(plan, to_count, stop_count))
             elif order.sighting.span.tail_mm > watched_mm and order.cancelled_for is None:
                 order.cancelled_for = self._disturbance(order.sighting, order.promised_clear, obstacles())
                 if order.cancelled_for:
-                    self.hear(self._handshake.cancel(order.sighting.id))
+                    self.hear(self._driver.cancel(order.sighting.id))
 
     def hear(self, reports: Iterable[Report]) -> None:
         for item_id, result in reports:
@@ -100,12 +121,13 @@ class Dispatcher:
                 order.promised_clear = order.cancelled_for = None  # less clear belt may still be enough
                 self._reject_distrusted()
             else:
-                self._close(order, REASON_FOR[result])
+                reason = (result is Result.CANCELLED and order.cancelled_for) or REASON_FOR[result]
+                self._close(order, reason, None if result in (None, Result.CANCELLED) else result)
 
     def _disturbance(self, sighting: Sighting, promised: Span, obstacles: list[Obstacle]) -> Reason | None:
         if _has_moved(sighting, obstacles):
             return Reason.MOVED
-        clear, error_mm = clear_around(sighting, obstacles), self._config.belt.position_error_mm
+        clear, error_mm = clear_around(sighting, obstacles), NOTICEABLE * self._config.belt.length_mm
         if clear.lead_mm > promised.lead_mm + error_mm or clear.tail_mm < promised.tail_mm - error_mm:
             return Reason.TOO_CLOSE
         return None
@@ -116,9 +138,10 @@ class Dispatcher:
             if order.promised_clear is None and order.sighting.span.lead_mm < until_mm:
                 self._close(order, reason)
 
-    def _close(self, order: Order, reason: Reason | None) -> None:
+    def _close(self, order: Order, reason: Reason | None, result: Result | None = None) -> None:
         del self._orders[order.sighting.id]
-        self.outcomes.append(Outcome(order.sighting, None if reason else order.lane, reason))
+        lane, plc_said = None if reason else order.lane, result.name.lower() if result else None
+        self.outcomes.append(Outcome(order.sighting, lane, reason, order.lane, plc_said))
 
 
 def _has_moved(sighting: Sighting, obstacles: list[Obstacle]) -> bool:

@@ -6,10 +6,8 @@ One command is on offer at a time, until the PLC shows its number. Writing the b
 from collections import deque
 from collections.abc import Callable
 
-from sorter.control.registers import Command, Kind, Result, Status, encode_block
-
-# An item's id, and what the PLC did about it. None means that the PLC may have done anything.
-Report = tuple[int, Result | None]
+from sorter.control.gates import Motion, Output, Report
+from sorter.control.registers import Command, Kind, Result, Status, Stop, encode_block
 
 
 class Handshake:
@@ -24,11 +22,6 @@ class Handshake:
     @property
     def is_idle(self) -> bool:
         return not (self._waiting or self._offered or self._item_by_number)
-
-    @property
-    def is_busy(self) -> bool:
-        """Is an answer due from the PLC?"""
-        return self._offered is not None or self._result_seen != 0
 
     def send(self, item_id: int, command: Command) -> None:
         self._waiting.append((item_id, command))
@@ -45,6 +38,11 @@ class Handshake:
     def flush(self) -> list[Report]:
         reports = self._drop_waiting()
         self._waiting.append((None, Command(Kind.FLUSH)))
+        return reports
+
+    def stop(self, cause: Stop) -> list[Report]:
+        reports = self._drop_waiting()
+        self._waiting.append((None, Command(Kind.STOP, int(cause))))
         return reports
 
     def abandon(self) -> list[Report]:
@@ -70,6 +68,13 @@ class Handshake:
             reports.append((item_id, next((result for result in Result if result == status.result), None)))
         self._queue_room = status.queue_room
         return reports
+
+    def advance(self, motion: Motion | None) -> list[Report]:
+        return []  # the PLC times the gates
+
+    def output(self, faults: int) -> Output:
+        block = self.block(faults)
+        return Output(block=block, is_answer_due=self._offered is not None or self._result_seen != 0)
 
     def block(self, faults: int) -> list[int] | None:
         """Each call is a heartbeat. None until a status block has shown that this is the right PLC."""

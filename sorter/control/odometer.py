@@ -6,39 +6,45 @@ The PLC stamps each count with its clock, so neither its scan nor a slow reply b
 from bisect import bisect_left
 from collections import deque
 
+from sorter.control.registers import counts_between
+
 HISTORY = 2048
 LONGEST_GAP_S = 0.25  # between two readings; a belt at 3 m/s² strays 23 mm from a straight line over this
-FURTHEST_AHEAD_S = 0.1
 SPEED_OVER_S = 0.04
 CLOCK_DRIFT = 1e-3  # how much slower than ours the PLC's clock may run
-FASTEST_MM_S = 25_000
+FASTEST_MM_S, HARDEST_MM_S2 = 25_000, 15_000
+JUMP_MM, JUMP_S = 10, 0.01  # a reading may be off by this distance, and by this much travel, and not be a jump
 
 
 class Odometer:
-    def __init__(self, counts_per_mm: float) -> None:
+    def __init__(self, counts_per_mm: float, history: int | None = HISTORY) -> None:
         self.speed_mm_s = 0.0
+        self.doubt_s = 0.0  # how far the two clocks may be out of step
         self._counts_per_mm = counts_per_mm
-        self._times_s: deque[float] = deque(maxlen=HISTORY)  # on the PLC's clock, unwrapped
-        self._counts: deque[int] = deque(maxlen=HISTORY)  # unwrapped
+        self._times_s: deque[float] = deque(maxlen=history)  # on the PLC's clock, unwrapped
+        self._counts: deque[int] = deque(maxlen=history)  # unwrapped
         self._clock_ms = 0
         self._plc_to_ours_s = 0.0
 
-    def add(self, clock_ms: int, encoder: int, received_s: float) -> bool:
-        """Returns False if the reading cannot follow the one before. The odometer then starts afresh."""
+    def add(self, clock_ms: int, encoder: int, received_s: float, round_trip_s: float = 0.0) -> bool:
+        """Returns False if the reading cannot follow the one before. It is time to `reset` then."""
         if not self._times_s:
             self._clock_ms, self._plc_to_ours_s = clock_ms, received_s - clock_ms / 1000
+            self.doubt_s = round_trip_s / 2
             self._times_s.append(clock_ms / 1000)
             self._counts.append(encoder)
             return True
         elapsed_ms = (clock_ms - self._clock_ms) % 2**16
-        step = (encoder - self._counts[-1] + 2**31) % 2**32 - 2**31
-        if abs(step) / self._counts_per_mm > FASTEST_MM_S * elapsed_ms / 1000:
-            self.reset()
+        step = counts_between(self._counts[-1], encoder)
+        time_s = (self._clock_ms + elapsed_ms) / 1000
+        is_from_the_future = time_s + self._plc_to_ours_s > received_s + 1
+        if is_from_the_future or self._is_jump(step / self._counts_per_mm, elapsed_ms / 1000):
             return False
         self._clock_ms += elapsed_ms
-        time_s = self._clock_ms / 1000
         # A reading cannot arrive before it is made, so the quickest one yet gives the clocks' offset.
-        self._plc_to_ours_s = min(self._plc_to_ours_s + CLOCK_DRIFT * elapsed_ms / 1000, received_s - time_s)
+        drift_s = CLOCK_DRIFT * elapsed_ms / 1000
+        self._plc_to_ours_s = min(self._plc_to_ours_s + drift_s, received_s - time_s)
+        self.doubt_s = min(self.doubt_s + drift_s, round_trip_s / 2)
         if elapsed_ms:
             earlier = -1
             while time_s - self._times_s[earlier] < SPEED_OVER_S and -earlier < len(self._times_s):
@@ -50,15 +56,31 @@ class Odometer:
             self._counts.append(count)
         return True
 
-    def reset(self) -> None:
+    def _is_jump(self, step_mm: float, elapsed_s: float) -> bool:
+        if self._times_s[-1] - self._times_s[0] < SPEED_OVER_S:  # no speed yet to go by
+            return abs(step_mm) > JUMP_MM + FASTEST_MM_S * elapsed_s
+        speed_age_s = max(SPEED_OVER_S, self._times_s[-1] - self._times_s[-2])
+        most_mm = JUMP_MM + abs(self.speed_mm_s) * JUMP_S + HARDEST_MM_S2 * elapsed_s * (elapsed_s + speed_age_s) / 2
+        return abs(step_mm - self.speed_mm_s * elapsed_s) > most_mm
+
+    def reset(self) -> bool:
+        """Returns whether there was anything to forget."""
+        had_readings = bool(self._times_s)
         self._times_s.clear()
         self._counts.clear()
         self.speed_mm_s = 0.0
+        return had_readings
 
-    def position_mm(self, time_s: float) -> float | None:
+    def is_awaited(self, time_s: float) -> bool:
+        """May a reading that has yet to come still tell the position at that moment?"""
+        return (
+            bool(self._times_s) and 0 < time_s - self._plc_to_ours_s + self.doubt_s - self._times_s[-1] < LONGEST_GAP_S
+        )
+
+    def position_mm(self, time_s: float, ahead_s: float = LONGEST_GAP_S) -> float | None:
         """The unwrapped encoder in mm, or None where no reading is near enough to tell."""
-        time_s -= self._plc_to_ours_s
-        if len(self._times_s) < 2 or not self._times_s[0] < time_s <= self._times_s[-1] + FURTHEST_AHEAD_S:
+        time_s -= self._plc_to_ours_s - self.doubt_s
+        if len(self._times_s) < 2 or not self._times_s[0] < time_s <= self._times_s[-1] + ahead_s:
             return None
         if time_s > self._times_s[-1]:
             return self._counts[-1] / self._counts_per_mm + self.speed_mm_s * (time_s - self._times_s[-1])

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from sorter.config.station import GateConfig, StationConfig
+from sorter.control.budget import Delays, position_errors_mm
 from sorter.records import Obstacle, Reason, Sighting, Span
 
-LINK_MS = 30  # allowed for a command to reach the PLC, beyond its scan
 FURTHEST_CLEAR_MM = 20_000  # keeps counts far from where they wrap
 HELD_BACK = 0.03  # of the view's length
 WANTED_SPARE = 0.5  # of the belt that the gate's return needs at top speed; with less, it pays to look again
@@ -50,20 +50,24 @@ def plan_stroke(
     belt_mm: float,
     speed_mm_s: float,
     top_speed_mm_s: float,
+    delays: Delays,
 ) -> Stroke | Reason | None:
     """None means not yet: the belt behind the carton is still coming into a good view."""
-    stroke = Stroke(gate, item, clear, gate.length_mm / 2 + config.belt.position_error_mm)
+    error_mm = sum(position_errors_mm(config, gate, top_speed_mm_s, delays).values())
+    stroke = Stroke(gate, item, clear, gate.length_mm / 2 + error_mm)
     may_move_mm, out_mm, may_return_mm, home_mm = stroke.marks_mm()
 
     def travel_mm(gate_ms: float) -> float:
         return max(speed_mm_s, 0) * (gate_ms + config.plc.scan_ms) / 1000
 
-    time_in_hand_mm = out_mm - belt_mm - travel_mm(gate.stroke_ms + LINK_MS)
+    time_in_hand_mm = out_mm - belt_mm - travel_mm(gate.stroke_ms + delays.command_ms)
     if time_in_hand_mm < 0:
         return Reason.TOO_LATE
     # What lies round the carton is settled only once it has passed under the camera.
     settled_mm = max(clear.tail_mm, item.tail_mm + config.belt.length_mm / 4)
-    can_wait = belt_mm < settled_mm and time_in_hand_mm > max(travel_mm(3 * LINK_MS), config.belt.length_mm / 10)
+    can_wait = belt_mm < settled_mm and time_in_hand_mm > max(
+        travel_mm(3 * delays.command_ms), config.belt.length_mm / 10
+    )
     spare_mm = home_mm - may_return_mm - travel_mm(gate.return_ms)
     if spare_mm < 0 or out_mm - may_move_mm < travel_mm(gate.stroke_ms):
         return None if can_wait else Reason.TOO_CLOSE

@@ -4,7 +4,9 @@ import binascii
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, IntFlag
+
+from sorter.errors import WrongMapError
 
 SIGNATURE, MAP_VERSION, WORD_ORDER_PROBE = 0x534F, 1, 0x12345678
 STATUS_OFFSET, COMMAND_OFFSET, BLOCK_REGISTERS = 0, 20, 20
@@ -16,6 +18,7 @@ class Kind(IntEnum):
     CANCEL = 2
     FLUSH = 3
     TEST_FIRE = 4
+    STOP = 5
 
 
 class Result(IntEnum):
@@ -30,23 +33,38 @@ class Result(IntEnum):
     REFUSED = 9
     NOT_AT_EYE = 10
     NOT_ARRIVED = 11
+    CUT_SHORT = 12
 
 
-class WrongMapError(Exception):
-    """The registers are not the sorter's status block. Nothing may be written to such a PLC."""
+class Stop(IntFlag):
+    POWER_UP = 1 << 0
+    EMERGENCY_STOP = 1 << 1
+    GUARD_OPEN = 1 << 2
+    JAM = 1 << 3
+    BELT_RAN_BACK = 1 << 4
+    GATE_STUCK = 1 << 5
+    ENCODER = 1 << 6
 
 
 @dataclass(frozen=True, slots=True)
 class Status:
-    session: int
+    """An I/O module's inputs are given in this form too. Sets of lanes have lane 1 in bit 0."""
+
     clock_ms: int
-    encoder: int
-    accepted: int
-    queue_room: int
-    stop_bits: int
-    stop_count: int
-    result_of: int  # a command's number, or 0
-    result: int
+    encoder: int | None
+    session: int = 0
+    accepted: int = 0
+    queue_room: int = 0
+    stop_bits: int = 0
+    stop_count: int = 0
+    has_key: bool = False
+    lanes_full: int = 0
+    result_of: int = 0  # a command's number, or 0
+    result: int = 0
+    stop_lane: int = 0
+    eye_lane: int = 0
+    eye_count: int = 0
+    lanes_driven: int = 0  # of an I/O module: the coils that it has acknowledged
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +72,7 @@ class Command:
     """The four positions are encoder counts."""
 
     kind: Kind
-    subject: int = 0  # the lane, or the number of the command to cancel
+    subject: int = 0  # the lane, the number of the command to cancel, or the cause of a stop
     stop_count: int = 0
     stroke_ms: int = 0
     return_ms: int = 0
@@ -62,6 +80,11 @@ class Command:
     lead: int = 0
     tail: int = 0
     clear_until: int = 0
+
+
+def counts_between(first: int, second: int) -> int:
+    """From one encoder count to another, wherever it wraps."""
+    return (second - first + 2**31) % 2**32 - 2**31
 
 
 def decode_status(registers: Sequence[int], high_word_first: bool) -> Status:
@@ -72,7 +95,10 @@ def decode_status(registers: Sequence[int], high_word_first: bool) -> Status:
     if registers[0] != SIGNATURE:
         if SIGNATURE in registers:
             raise WrongMapError(f"Add {registers.index(SIGNATURE)} to plc.base_address.")
-        raise WrongMapError("The sorter's signature is not at plc.base_address. Addresses count from 0, not 40001.")
+        for early in (1, 2):
+            if sorted(registers[2 - early : 4 - early]) == sorted(divmod(WORD_ORDER_PROBE, 2**16)):
+                raise WrongMapError(f"Take {early} from plc.base_address, which counts from 0.")
+        raise WrongMapError("The sorter's signature is not at plc.base_address.")
     if registers[1] != MAP_VERSION:
         raise WrongMapError(f"The PLC has map version {registers[1]}. Load the program for version {MAP_VERSION}.")
     if double(2) != WORD_ORDER_PROBE:
@@ -85,8 +111,13 @@ def decode_status(registers: Sequence[int], high_word_first: bool) -> Status:
         queue_room=registers[9],
         stop_bits=registers[10],
         stop_count=registers[11],
+        has_key=bool(registers[12] & 1),
+        lanes_full=double(13),
         result_of=registers[15],
         result=registers[16],
+        stop_lane=registers[17],
+        eye_lane=registers[18],
+        eye_count=registers[19],
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import cv2
 import numpy as np
@@ -35,16 +36,19 @@ class Comparison:
 
 
 class Background:
-    def __init__(self, small_pictures: Sequence[Array]) -> None:
-        """Learns from pictures of different stretches of belt. They may all have cartons in them."""
+    def __init__(self, planes: Array, peaks: Array) -> None:
+        # These two are all that is learned. They are replaced and never changed, so a reference is a snapshot.
+        self.planes, self.peaks = planes, peaks
+        self._refresh()
+
+    @classmethod
+    def learned(cls, small_pictures: Sequence[Array]) -> Self:
+        """From pictures of different stretches of belt. They may all have cartons in them."""
         stack = np.stack(small_pictures).astype(np.float32)
-        self._planes = _planes(_likeliest_belt(_in_one_light(stack)), np.ones(3, np.float32))
-        self._peaks = np.zeros((4, *stack.shape[1:3]), np.float32)
-        self._refresh()
-        anywhere = np.ones(stack.shape[1:3], bool)
-        peaks = np.sort([_local_peaks(self.compare(small, anywhere)) for small in small_pictures], axis=0)
-        self._peaks = _without_traffic(peaks[int(TEXTURE_QUANTILE * len(peaks))])
-        self._refresh()
+        planes = _planes(_likeliest_belt(_in_one_light(stack)), np.ones(3, np.float32))
+        smooth, anywhere = cls(planes, np.zeros((4, *stack.shape[1:3]), np.float32)), np.ones(stack.shape[1:3], bool)
+        peaks = np.sort([_local_peaks(smooth.compare(small, anywhere)) for small in small_pictures], axis=0)
+        return cls(planes, _without_traffic(peaks[int(TEXTURE_QUANTILE * len(peaks))]))
 
     def compare(self, small_bgr: Array, bare: Array) -> Comparison:
         """`bare` marks the cells that are likely to show belt. The light is judged on those."""
@@ -58,7 +62,7 @@ class Background:
         planes = _planes(small_bgr, gain_bgr)
         differences = np.empty((4, *planes.shape[1:]), np.float32)
         differences[COLOUR] = colour_difference(planes, self._tints)
-        brighter_by = np.subtract(planes[0], self._planes[0], out=differences[BRIGHTER])
+        brighter_by = np.subtract(planes[0], self.planes[0], out=differences[BRIGHTER])
         np.negative(brighter_by, out=differences[DARKER])
         cv2.morphologyEx(brighter_by, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8), differences[STEP])
         return Comparison(gain_bgr, planes, brighter_by, differences, unevenness)
@@ -67,19 +71,19 @@ class Background:
         """For each kind of difference, the cells where it is more than belt and light can explain."""
         over: Array = comparison.differences > self.limits
         if (share := UNEVEN_FACTOR * comparison.unevenness) > LEAST_SHARES[BRIGHTER]:
-            over[BRIGHTER] &= comparison.brighter_by > share * self._planes[0]
+            over[BRIGHTER] &= comparison.brighter_by > share * self.planes[0]
         return over
 
     def slightly_brighter(self, comparison: Comparison) -> Array:
         """Cells that may be a white carton on a pale belt. The more even the light, the less it takes."""
         share = np.float32(max(FAINT_SHARE, UNEVEN_FACTOR * comparison.unevenness))
-        return np.asarray(comparison.brighter_by > np.maximum(share * self._planes[0], self._faint_limit))
+        return np.asarray(comparison.brighter_by > np.maximum(share * self.planes[0], self._faint_limit))
 
     def adapt(self, comparison: Comparison, bare: Array) -> None:
         """Follows slow changes. Steps are small and bounded, so whatever rides by leaves no trace."""
-        self._planes += np.clip(comparison.planes - self._planes, -3, 3) * (bare * np.float32(0.25))
-        above = _local_peaks(comparison) > self._peaks
-        self._peaks += (above + np.float32(TEXTURE_QUANTILE - 1)) * (bare * np.float32(0.2))
+        self.planes = self.planes + np.clip(comparison.planes - self.planes, -3, 3) * (bare * np.float32(0.25))
+        above = _local_peaks(comparison) > self.peaks
+        self.peaks = self.peaks + (above + np.float32(TEXTURE_QUANTILE - 1)) * (bare * np.float32(0.2))
         self._refresh()
 
     def looks_like_belt(self, colours_bgr: Array, cells_xy: Array, gain_bgr: Array) -> Array:
@@ -88,7 +92,7 @@ class Background:
             np.clip(np.rint(cells_xy[..., axis]), 0, self.limits.shape[2 - axis] - 1).astype(int) for axis in (0, 1)
         )
         planes = _planes(colours_bgr, gain_bgr)
-        belt = self._planes[0, y, x]
+        belt = self.planes[0, y, x]
         return np.asarray(
             (colour_difference(planes, self._tints[:, y, x]) < 1.3 * self.limits[COLOUR, y, x])
             & (planes[0] < belt + self.limits[BRIGHTER, y, x])
@@ -96,13 +100,13 @@ class Background:
         )
 
     def _refresh(self) -> None:
-        brightness = np.maximum(self._planes[0], 1)
-        self._tints = self._planes[1:] / np.maximum(brightness, 16)  # near black, colour is mostly noise
-        self._grid_bgr = np.maximum(np.moveaxis(self._planes, 0, 2)[GAIN_GRID] @ PLANES_TO_BGR.T + 1, 1)
+        brightness = np.maximum(self.planes[0], 1)
+        self._tints = self.planes[1:] / np.maximum(brightness, 16)  # near black, colour is mostly noise
+        self._grid_bgr = np.maximum(np.moveaxis(self.planes, 0, 2)[GAIN_GRID] @ PLANES_TO_BGR.T + 1, 1)
         least = np.maximum(LEAST_LEVELS, LEAST_SHARES * brightness)
-        least[COLOUR] += 0.12 * np.abs(self._planes[1:]).max(axis=0)  # a coloured belt's tint varies with the light
-        self._faint_limit = np.maximum(TEXTURE_FACTOR * self._peaks[BRIGHTER], LEAST_LEVELS[STEP])
-        self.limits = np.maximum(least, TEXTURE_FACTOR * self._peaks)
+        least[COLOUR] += 0.12 * np.abs(self.planes[1:]).max(axis=0)  # a coloured belt's tint varies with the light
+        self._faint_limit = np.maximum(TEXTURE_FACTOR * self.peaks[BRIGHTER], LEAST_LEVELS[STEP])
+        self.limits = np.maximum(least, TEXTURE_FACTOR * self.peaks)
 
 
 def colour_difference(planes: Array, belt_tints: Array) -> Array:

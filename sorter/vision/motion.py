@@ -1,11 +1,9 @@
-"""Belt travel from the picture alone, for when there is no encoder."""
+"""Rough belt travel from whatever moves in the small picture: enough to keep records by, and to check an encoder."""
 
 import cv2
 import numpy as np
 
 from sorter.records import Array
-from sorter.vision.background import COLOUR
-from sorter.vision.segment import Scene
 
 CHANGED_LEVELS = 8
 LEAST_CHANGED_CELLS = 12
@@ -14,28 +12,29 @@ LEAST_MATCH = 0.35
 
 class PictureMotion:
     def __init__(self, columns: int, cell_mm: float) -> None:
+        self.saw_motion = False  # rather than assumed it, in the last call
         self._cell_mm = cell_mm
         self._before: tuple[Array, float] | None = None
         self._cells_per_s = 0.0
         self._shifts = np.arange(-columns // 4, columns // 2)
         self._diagonals = (np.arange(columns) - np.arange(columns)[:, None] + columns).ravel()
 
-    def forget(self) -> None:
-        self._before = None
+    def forget(self, speed_mm_s: float) -> None:
+        self._before, self._cells_per_s = None, speed_mm_s / self._cell_mm
 
-    def travel_mm(self, scene: Scene, time_s: float) -> float:
+    def travel_mm(self, contrast: Array, has_items: bool, time_s: float) -> float:
         """Since the last call. With nothing to go by, the belt is taken to keep its speed."""
-        signal = (scene.comparison.brighter_by + scene.comparison.differences[COLOUR])[::2]
-        before, self._before = self._before, (signal, time_s)
+        signal = contrast[::2]
+        before, self._before, self.saw_motion = self._before, (signal, time_s), False
         if before is None or time_s <= before[1]:
             return 0.0
         elapsed_s = time_s - before[1]
         changed = (np.abs(signal - before[0]) > CHANGED_LEVELS).view(np.uint8)
         if cv2.countNonZero(changed) < LEAST_CHANGED_CELLS:
-            if scene.blobs:
+            if has_items:
                 return 0.0
         elif (shift := self._best_shift(before[0], signal, changed, self._cells_per_s * elapsed_s)) is not None:
-            self._cells_per_s = shift / elapsed_s
+            self._cells_per_s, self.saw_motion = shift / elapsed_s, True
         return self._cells_per_s * elapsed_s * self._cell_mm
 
     def _best_shift(self, before: Array, now: Array, changed: Array, expected: float) -> float | None:

@@ -47,12 +47,12 @@ class Segmenter:
         self.background = background
         self.is_dark = False
         self._view = view
-        self._bare = np.ones((view.rows, view.columns), bool)
+        self.bare = np.ones((view.rows, view.columns), bool)
 
     def segment(self, small_bgr: Array) -> Scene | None:
         """None if the picture does not show the belt at all."""
-        comparison = self.background.compare(small_bgr, self._bare)
-        self._bare = np.ones_like(self._bare)
+        comparison = self.background.compare(small_bgr, self.bare)
+        self.bare = np.ones_like(self.bare)
         self.is_dark = bool(comparison.gain_bgr[1] < USABLE_GAINS[0])
         if self.is_dark or comparison.gain_bgr[1] > USABLE_GAINS[1]:
             return None
@@ -76,12 +76,12 @@ class Segmenter:
             # What is only faintly different is a stain or a patch of light, unless it has a box's edge.
             if is_solid or _has_straight_edge(contour, sharp[box]):
                 blobs.append(self._take(contour))
-        blobs += map(self._take, _loose_print(over[COLOUR] & self._bare))
-        return Scene(blobs, comparison, vivid, solid, sharp, self._bare)
+        blobs += map(self._take, _loose_print(over[COLOUR] & self.bare))
+        return Scene(blobs, comparison, vivid, solid, sharp, self.bare)
 
     def _take(self, contour: Array) -> Blob:
         x, y, width, height = cv2.boundingRect(contour)
-        self._bare[max(0, y - 8) : y + height + 8, max(0, x - 8) : x + width + 8] = False
+        self.bare[max(0, y - 8) : y + height + 8, max(0, x - 8) : x + width + 8] = False
         return Blob(
             contours_mm=[self._view.cells_to_mm(contour[:, 0])],
             hull_mm=self._view.cells_to_mm(cv2.convexHull(contour)[:, 0]),

@@ -7,15 +7,16 @@ from itertools import count
 import cv2
 import numpy as np
 
+from sorter.config.station import NEAR_AXIS
 from sorter.records import Array, Span
 from sorter.vision.recognise import Opinion
 from sorter.vision.segment import Blob
 from sorter.vision.view import BeltView
 
 # These are shares of the view's length.
-NEAR_AXIS = 0.04  # an edge is measured within this of the middle, where height does not displace it
 SLIP = 0.05
 SEARCH = 0.15
+VANISHES_BEFORE = 0.3  # later than this, an item that is lost may simply have left
 
 SAME_ITEM_OVERLAP = 0.3
 SURE_HITS = 3
@@ -68,6 +69,9 @@ class Track:
     tail: Edge = field(default_factory=lambda: Edge(+1))
     first_whole: tuple[float, float, float] | None = None  # belt_mm, back_mm, front_mm
     crossed_s: float | None = None
+    nearest: tuple[float, float] = (math.inf, 0.0)  # to the middle of the view: mm, and when
+    size_mm: tuple[float, float] | None = None
+    vanished: bool = False  # in plain view, and has not been seen since
     opinions: list[Opinion] = field(default_factory=list)
     touching: bool = False
     moved: bool = False
@@ -88,6 +92,8 @@ class Track:
 
     def take_outline(self, corners_mm: Array, view: BeltView, is_sure: bool) -> None:
         """The outline of a named carton leaves out its shadow, and takes in print that the blob missed."""
+        if is_sure or self.size_mm is None:
+            self.size_mm = (math.dist(*corners_mm[:2]), math.dist(*corners_mm[1:3]))
         xs = corners_mm[:, 0].tolist()
         for edge, x_mm in ((self.lead, max(xs)), (self.tail, min(xs))):
             # The top is seen further from the axis than it is, by anything from nothing to the full parallax.
@@ -138,6 +144,7 @@ class Tracker:
             if not track.misses and expected[track][:, 0].max() > self._view.length_mm / 2:
                 track.hits = max(track.hits, SURE_HITS)  # seen at every chance, however few there were
             track.misses += 1
+            track.vanished |= expected[track][:, 0].mean() < VANISHES_BEFORE * self._view.length_mm
         self.tracks = [track for track in self.tracks if track.is_real or track.misses < SURE_HITS]
         return list(found)
 
@@ -160,6 +167,9 @@ class Tracker:
 
     def _nearest(self, blob: Blob, lost: list[Track], expected: dict[Track, Array]) -> Track | None:
         """An item that has just vanished close by has most likely jumped here."""
+        for track in lost:  # or it has not ridden on at all
+            if _overlap(track.blob.hull_mm, blob.hull_mm) > 0.8 and not track.reported:
+                return track
         distances = {track: math.dist(expected[track].mean(axis=0), blob.hull_mm.mean(axis=0)) for track in lost}
         in_view = [track for track in lost if expected[track][:, 0].min() < 0.45 * self._view.length_mm]
         nearest = min(in_view, key=distances.__getitem__, default=None)
@@ -172,7 +182,8 @@ class Tracker:
         # A reported carton keeps its ground: no piece of it becomes a new item, and it swallows no follower.
         track.ground_mm = track.hull_at(belt_mm) if track.reported else blob.hull_mm
         track.blob, track.seen_at_mm, track.seen_s = blob, belt_mm, time_s
-        track.hits, track.misses = track.hits + 1, 0
+        track.hits, track.misses, track.vanished = track.hits + 1, 0, False
+        track.nearest = min(track.nearest, (abs(track.middle_mm), time_s))
         if track.crossed_s is None and middle_before_mm < 0 <= track.middle_mm:
             share = -middle_before_mm / (track.middle_mm - middle_before_mm)
             track.crossed_s = before_s + share * (time_s - before_s)

@@ -10,9 +10,10 @@ from typing import Self
 import cv2
 import numpy as np
 
-from sorter.config.station import BeltConfig, Point
+from sorter.config.station import BeltConfig, Lens, Point
 from sorter.errors import BadInputError
 from sorter.records import Array
+from sorter.vision.lens import distorted, undistorted
 from sorter.vision.preprocess import cut_out
 
 CELLS = 18_000  # in the small picture: enough to outline a carton, and few enough to take a fraction of a ms
@@ -28,6 +29,7 @@ class BeltView:
         width_mm: float,
         parallax: float,
         camera_height_mm: float | None = None,
+        lens: Lens | None = None,
     ) -> None:
         """`parallax` is how far the top of the tallest carton is displaced, for each mm from the middle."""
         self.corners_px = np.array(corners_px, np.float32)
@@ -36,7 +38,9 @@ class BeltView:
         self.length_mm, self.width_mm, self.parallax = length_mm, width_mm, parallax
         self.camera_height_mm = camera_height_mm  # None if the mm are only nominal
         corners_mm = np.array([[-1, -1], [-1, 1], [1, 1], [1, -1]]) * (length_mm / 2, width_mm / 2)
-        self._mm_to_px = cv2.getPerspectiveTransform(corners_mm.astype(np.float32), self.corners_px)
+        self._lens = lens
+        straight_px = undistorted(self.corners_px, lens) if lens else self.corners_px
+        self._mm_to_px = cv2.getPerspectiveTransform(corners_mm.astype(np.float32), straight_px)
         self.mm_per_px = math.sqrt(length_mm * width_mm / cv2.contourArea(self.corners_px))
 
         seen_width_mm = width_mm * (1 + parallax)  # a tall carton at the side leans out over the rail
@@ -46,12 +50,12 @@ class BeltView:
         self.rows = max(16, round(seen_width_mm / self.cell_mm))
         self._first_cell_mm = -(np.array([self.columns, self.rows], np.float32) - 1) / 2 * self.cell_mm
         cells = np.dstack(np.meshgrid(np.arange(self.columns), np.arange(self.rows)))
-        self._cells_px = self.to_px(self.cells_to_mm(cells))
+        self.cells_px = self.to_px(self.cells_to_mm(cells))
 
     @classmethod
     def measured(cls, belt: BeltConfig) -> Self:
         parallax = belt.tallest_carton_mm / belt.camera_height_mm
-        return cls(belt.corners_px, belt.length_mm, belt.width_mm, parallax, belt.camera_height_mm)
+        return cls(belt.corners_px, belt.length_mm, belt.width_mm, parallax, belt.camera_height_mm, belt.lens)
 
     @classmethod
     def unmeasured(cls, corners_px: Sequence[Point]) -> Self:
@@ -76,15 +80,26 @@ class BeltView:
 
     def to_px(self, points_mm: Array) -> Array:
         flat = np.ascontiguousarray(points_mm, np.float32).reshape(1, -1, 2)
-        return cv2.perspectiveTransform(flat, self._mm_to_px).reshape(points_mm.shape)
+        straight_px = cv2.perspectiveTransform(flat, self._mm_to_px).reshape(points_mm.shape)
+        return distorted(straight_px, self._lens) if self._lens else straight_px
 
-    def small_picture(self, frame_bgr: Array) -> Array:
-        """The belt in cells, running to the right. The median takes out noise, specks and seams, not edges."""
-        return cv2.medianBlur(sample(frame_bgr, self._cells_px, cv2.INTER_NEAREST), 5)
+    def outline_px(self) -> Array:
+        """The belt region's rim, which a lens may bend."""
+        along_mm = np.linspace(-0.5, 0.5, 9) * self.length_mm
+        return self.to_px(np.array([(side * x, side * self.width_mm / 2) for side in (1, -1) for x in along_mm]))
+
+    def cells(self, frame_bgr: Array) -> Array:
+        """One pixel for each cell of the belt, running to the right."""
+        return sample(frame_bgr, self.cells_px, cv2.INTER_NEAREST)
 
     def crop(self, frame_bgr: Array, corners_mm: Array) -> Array:
         """A rectangle on the belt, upright and at the camera's full resolution."""
         return cut_out(frame_bgr, self.to_px(corners_mm))
+
+
+def smoothed(cells_bgr: Array) -> Array:
+    """The small picture. The median takes out noise, specks and seams, not edges."""
+    return cv2.medianBlur(cells_bgr, 5)
 
 
 def sample(picture: Array, points_xy: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:

@@ -2,23 +2,31 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from sorter.records import Array, Frame, Obstacle, Reason, Sighting, Span
-from sorter.vision.background import Background
+import cv2
+import numpy as np
+
+from sorter.faults import Fault
+from sorter.records import Array, Frame, Obstacle, Reason, Sighting, Span, Verdict
+from sorter.vision.background import COLOUR, Background
 from sorter.vision.inspection import Inspection
+from sorter.vision.look import BeltMemory, Item, Look
 from sorter.vision.motion import PictureMotion
+from sorter.vision.mount import Mount
 from sorter.vision.pieces import other_piece
+from sorter.vision.pile import PileWatch
 from sorter.vision.recognise import Recogniser, verdict_of
 from sorter.vision.segment import MIN_ITEM_CELLS, Scene, Segmenter
 from sorter.vision.track import Track, Tracker
-from sorter.vision.view import BeltView
+from sorter.vision.view import BeltView, smoothed
 
 # Distances here are in views: shares of the length of belt that the camera sees.
 # Where an item's middle is when it is cropped: near the axis, where walls show least. The last breaks a tie.
 VIEWS_AT = (-0.04, 0.04, 0.08)
 LOOK_EVERY, LOOK_EVERY_S = 0.035, 0.1  # whichever comes first
+STILL = 0.002  # from one look to the next
 SAMPLE_EVERY = 1 / 16
 ADAPT_EVERY = 1 / 4
 LEARN_OVER = 1.5
@@ -29,53 +37,63 @@ REMEMBERED = 32  # obstacles kept after they have left the view
 
 
 class Watcher:
-    def __init__(self, view: BeltView, recogniser: Recogniser) -> None:
-        self.view = view
+    def __init__(self, view: BeltView, recogniser: Recogniser, mount: Mount | None = None) -> None:
+        self.view, self.recogniser, self.mount = view, recogniser, mount
         self.belt_mm = 0.0
-        self.is_blind = False
+        self.trouble: Fault | None = None  # with the camera, as of the last look
+        self.uncounted_mm = 0.0  # how far the picture has run while the encoder has stood still
+        self.saw_jam = False  # until its reader clears it
+        self.looks_at_all = False  # for a recording of only the frames that were looked at
+        self.recorded_trouble: Fault | None = None  # for such a recording, which has no landmarks
+        self.on_look: Callable[[Look], object] | None = None
         self.tracker = Tracker(view)
-        self._recogniser = recogniser
         self._segmenter: Segmenter | None = None
         self._motion = PictureMotion(view.columns, view.cell_mm)
+        self._pile = PileWatch(view)
         self._samples: deque[tuple[Array, float, float]] = deque(maxlen=SAMPLES)  # picture, belt_mm, time_s
         self._learned_at_mm = self._adapted_at_mm = self._step_mm = 0.0
         self._passed: deque[Obstacle] = deque(maxlen=REMEMBERED)
-        self._seen_until_mm = self._looked_at_s = -math.inf
-        self._frame_shape: tuple[int, ...] = ()
-
-    @property
-    def knows_belt(self) -> bool:
-        return self._segmenter is not None
+        self._seen_until_mm = self._looked_at_s = self._turned_at_mm = -math.inf
 
     def learn_belt(self, small_pictures: Sequence[Array]) -> None:
-        self._segmenter = Segmenter(self.view, Background(small_pictures))
+        self._segmenter = Segmenter(self.view, Background.learned(small_pictures))
         self._learned_at_mm = self._adapted_at_mm = self.belt_mm
+
+    def recall_belt(self, memory: BeltMemory) -> None:
+        self._segmenter = Segmenter(self.view, Background(memory.planes, memory.peaks))
+        self._segmenter.bare, self._adapted_at_mm = memory.bare, self.belt_mm - memory.since_adapting_mm
+
+    def forget_clear_belt(self) -> None:
+        """For when the belt's position was lost: what has left the view may be anywhere."""
+        self._seen_until_mm, self._learned_at_mm = -math.inf, self.belt_mm
 
     def see(self, frame: Frame, belt_mm: float | None) -> list[Sighting]:
         """`belt_mm` is the belt's position at the exposure. Without it, travel is taken from the picture."""
-        if frame.image_bgr.shape != self._frame_shape:
-            self.view.check_fits(frame.image_bgr)
-            self._frame_shape = frame.image_bgr.shape
         if belt_mm is not None and self._is_too_soon(belt_mm, frame.time_s):
             return []
-        self._looked_at_s = frame.time_s
-        small_bgr = self.view.small_picture(frame.image_bgr)
-        scene = self._segmenter.segment(small_bgr) if self._segmenter else None
-        self.is_blind = self.knows_belt and scene is None
-        measured = belt_mm is not None
-        if belt_mm is None:
-            belt_mm = self.belt_mm + (self._motion.travel_mm(scene, frame.time_s) if scene else 0)
-        else:
-            self._motion.forget()
-        self._step_mm, self.belt_mm = belt_mm - self.belt_mm, belt_mm
+        cells_bgr, known = self.view.cells(frame.image_bgr), self._segmenter
+        learned = known and (known.background.planes, known.background.peaks, known.bare)
+        small_bgr = smoothed(cells_bgr)
+        scene = known.segment(small_bgr) if known else None
+        self._follow_belt(small_bgr, scene, frame.time_s, belt_mm)
+        self.trouble = Fault.BLIND if known and not scene else self._mount_trouble(frame)
+        memory = BeltMemory(*learned, self.belt_mm - self._adapted_at_mm) if learned else None
+        look = Look(frame, self.belt_mm, cells_bgr, memory, self.trouble, [], [])
         sightings = []
         if scene:
-            seen = self._track(scene, frame.time_s)
-            for track in seen:
-                track.moved &= measured
+            for track in self._track(scene, frame.time_s):
+                track.moved &= belt_mm is not None
                 if self._wants_view(track):
                     self._inspect(track, frame, scene)
+                    look.inspected_mm.append(track.blob.hull_mm)
             sightings = self._settle()
+            if belt_mm is not None and not self.trouble:
+                self.saw_jam |= self._pile.is_piling_up(scene.blobs, belt_mm)
+        if self.on_look:
+            for track in self.tracker.tracks if scene else ():
+                if not track.misses:
+                    look.items.append(Item(track.id, track.blob.hull_mm, _verdict(track) if track.opinions else None))
+            self.on_look(look)
         return sightings + self._keep_learning(small_bgr, scene, frame.time_s)
 
     def finish(self) -> list[Sighting]:
@@ -92,10 +110,34 @@ class Watcher:
             Obstacle(Span(self._seen_until_mm, math.inf)),
         ]
 
+    def _mount_trouble(self, frame: Frame) -> Fault | None:
+        return self.mount.check(frame.image_bgr, self.belt_mm) if self.mount else self.recorded_trouble
+
+    def _follow_belt(self, small_bgr: Array, scene: Scene | None, time_s: float, belt_mm: float | None) -> None:
+        elapsed_s, self._looked_at_s = time_s - self._looked_at_s, time_s
+        if belt_mm is not None and abs(belt_mm - self.belt_mm) > STILL * self.view.length_mm:
+            self._motion.forget((belt_mm - self.belt_mm) / max(elapsed_s, 1e-3))
+            self.uncounted_mm = 0
+        else:
+            if scene:
+                contrast = scene.comparison.brighter_by + scene.comparison.differences[COLOUR]
+            else:
+                contrast = cv2.cvtColor(small_bgr, cv2.COLOR_BGR2GRAY).astype(np.float32)
+            travel_mm = self._motion.travel_mm(contrast, not scene or bool(scene.blobs), time_s)
+            if belt_mm is None:
+                belt_mm, self.uncounted_mm = self.belt_mm + travel_mm, 0
+            elif self._motion.saw_motion and travel_mm > 2 * STILL * self.view.length_mm:
+                self.uncounted_mm += travel_mm
+            else:
+                self.uncounted_mm *= 0.8
+        if belt_mm < self.belt_mm:
+            self._turned_at_mm = max(self._turned_at_mm, self.belt_mm)
+        self._step_mm, self.belt_mm = belt_mm - self.belt_mm, belt_mm
+
     def _is_too_soon(self, belt_mm: float, time_s: float) -> bool:
         """Work follows the belt, not the frame rate: a frame that shows hardly any new belt is passed over."""
         has_travelled = abs(belt_mm - self.belt_mm) >= LOOK_EVERY * self.view.length_mm
-        return not has_travelled and 0 <= time_s - self._looked_at_s < LOOK_EVERY_S
+        return not (has_travelled or self.looks_at_all) and 0 <= time_s - self._looked_at_s < LOOK_EVERY_S
 
     def _track(self, scene: Scene, time_s: float) -> list[Track]:
         # At the very ends of the view, too little of an item shows for it to be found, and tops lean out.
@@ -123,7 +165,7 @@ class Watcher:
         assert self._segmenter is not None
         while True:
             look = Inspection(
-                frame.image_bgr, scene, track.blob, self.view, self._segmenter.background, self._recogniser
+                frame.image_bgr, scene, track.blob, self.view, self._segmenter.background, self.recogniser
             )
             others = [t for t in self.tracker.tracks if t is not track and not (t.misses or t.reported)]
             if look.is_named or not (piece := other_piece(track, others, scene, self.view)):
@@ -140,6 +182,10 @@ class Watcher:
         for track in list(self.tracker.tracks):
             ahead_mm = self.belt_mm - track.seen_at_mm
             has_left = not -2 < (track.back_mm + ahead_mm) / self.view.length_mm < 0.5
+            if has_left and ahead_mm < 0 and track.crossed_s is None:  # it has run back, and will come again
+                self.tracker.tracks.remove(track)
+                continue
+            track.moved |= has_left and track.vanished  # it was lifted off
             all_views_taken = self._has_all_views(track) or not track.blob.is_whole
             has_passed = track.crossed_s is not None and track.back_mm >= 0 and not track.misses and all_views_taken
             if (
@@ -156,35 +202,42 @@ class Watcher:
         return sightings
 
     def _is_remnant(self, track: Track) -> bool:
-        """The wall of a tall carton lags behind its top as it leaves, and may pass for a new item there."""
-        if track.crossed_s is not None or track.first_whole is not None:
-            return False
+        """Has it had its record? A belt that runs back brings cartons into view again.
+
+        And the wall of a tall carton lags behind its top as it leaves, and may pass for a new item there.
+        """
         lead_mm, tail_mm = track.span
+        if track.crossed_s is not None or track.first_whole is not None:
+            known = (each.span for each in self._passed if each.item_id is not None and not each.has_moved)
+            return track.first_seen_at_mm < self._turned_at_mm and any(
+                span.lead_mm < (lead_mm + tail_mm) / 2 < span.tail_mm for span in known
+            )
         known = (each.span for each in self.obstacles() if each.item_id not in (None, track.id))
         return any(span.lead_mm < tail_mm and span.tail_mm > lead_mm for span in known)
 
     def _report(self, track: Track) -> Sighting:
         track.reported = True
-        verdict = verdict_of(track.opinions)
-        for holds, reason in (
-            (track.crossed_s is None, Reason.NO_VIEW),
-            (track.touching, Reason.TOUCHING),
-            (track.moved, Reason.MOVED),
-        ):
-            if holds:
-                verdict = replace(verdict, product=None, reason=reason)
-        return Sighting(track.id, track.span, verdict, track.crossed_s)
+        verdict = _verdict(track)
+        if track.crossed_s is None and not (track.touching or track.moved):
+            verdict = replace(verdict, product=None, reason=Reason.NO_VIEW)
+        short_mm, long_mm = sorted(track.size_mm or cv2.minAreaRect(track.blob.hull_mm)[1])
+        time_s = track.nearest[1] if track.crossed_s is None else track.crossed_s
+        return Sighting(track.id, track.span, verdict, time_s, track.crossed_s is not None, (long_mm, short_mm))
 
     def _keep_learning(self, small_bgr: Array, scene: Scene | None, time_s: float) -> list[Sighting]:
         """Learning goes by belt travel, so a stopped belt and what stands on it are never learned."""
         view_mm = self.view.length_mm
         if self._samples and abs(self.belt_mm - self._samples[-1][1]) < SAMPLE_EVERY * view_mm:
             return []
+        if self.trouble not in (None, Fault.BLIND) or (self._segmenter and self._segmenter.is_dark):
+            self._learned_at_mm = self.belt_mm  # a covered or shifted lens is not a new belt
+            if self._segmenter is None:
+                self._samples.clear()
+            return []
         self._samples.append((small_bgr, self.belt_mm, time_s))
-        if self._segmenter and self._segmenter.is_dark:
-            self._learned_at_mm = self.belt_mm  # a covered lens is not a new belt
         if self._segmenter is None:
-            travel_mm = self.belt_mm - self._samples[0][1]
+            steps_mm = np.diff([sample[1] for sample in self._samples])
+            travel_mm = np.minimum(steps_mm, view_mm / 2).sum()  # a stretch without frames teaches nothing
             enough = len(self._samples) == SAMPLES or travel_mm >= LEARN_OVER * view_mm
             return self._catch_up() if enough and len(self._samples) >= FEWEST_SAMPLES else []
         if scene and abs(self.belt_mm - self._adapted_at_mm) >= ADAPT_EVERY * view_mm:
@@ -207,6 +260,13 @@ class Watcher:
                 self._track(scene, time_s)
                 sightings += self._settle()
         return sightings
+
+
+def _verdict(track: Track) -> Verdict:
+    verdict = verdict_of(track.opinions)
+    if track.moved or track.touching:
+        return replace(verdict, product=None, reason=Reason.MOVED if track.moved else Reason.TOUCHING)
+    return verdict
 
 
 def _obstacle(track: Track) -> Obstacle:

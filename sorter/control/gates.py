@@ -1,0 +1,70 @@
+"""What the core asks of whatever fires the gates, and what passes between it and the link."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from sorter.control.registers import Command, Result, Status, Stop
+
+# An item's id, and what was done about it. None means that anything may have happened.
+Report = tuple[int, Result | None]
+
+
+class Motion(NamedTuple):
+    time_s: float
+    encoder: int
+    counts_per_s: float
+
+
+class Pulse(NamedTuple):
+    lane: int
+    on_s: float
+    off_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """A block for a PLC, or pulses for an I/O module. Each replaces the one before."""
+
+    block: list[int] | None = None
+    pulses: tuple[Pulse, ...] = ()
+    is_answer_due: bool = False
+
+    @property
+    def news(self) -> object:
+        """What cannot wait for the link's next turn: all but the heartbeat, its checksum, and when pulses end."""
+        return self.block and [self.block[0], *self.block[2:-1]], [pulse[:2] for pulse in self.pulses]
+
+
+class Reading(NamedTuple):
+    status: Status
+    received_s: float  # when the reply began
+    round_trip_s: float = 0.0  # less the time that the bytes took on a serial line
+    took_s: float = 0.0  # with that time
+
+
+class Gates(Protocol):
+    """The PLC's handshake, or the relay mode's timer. Each command gets exactly one report."""
+
+    is_open: bool
+
+    @property
+    def is_idle(self) -> bool: ...
+
+    def send(self, item_id: int, command: Command) -> None: ...
+
+    def cancel(self, item_id: int) -> list[Report]: ...
+
+    def flush(self) -> list[Report]:
+        """Drops all commands. A gate that is out finishes with its carton."""
+
+    def stop(self, cause: Stop) -> list[Report]:
+        """Drops all commands and brings the gates home at once. A PLC also stops the line."""
+
+    def abandon(self) -> list[Report]:
+        """Gives up waiting for answers."""
+
+    def on_status(self, status: Status) -> list[Report]: ...
+
+    def advance(self, motion: Motion | None) -> list[Report]: ...
+
+    def output(self, faults: int) -> Output: ...

@@ -1,0 +1,44 @@
+"""Which lane takes each product. A lane that has changed hands takes nothing new until it has been emptied."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from sorter.records import Reason
+
+
+class Lanes:
+    def __init__(self, routes: Mapping[str, int], contents: Iterable[tuple[int, str]] = ()) -> None:
+        """`contents` are the products that have gone to each lane since it was last cleared."""
+        self._contents: defaultdict[int, set[str]] = defaultdict(set)
+        for lane, product in contents:
+            self._contents[lane].add(product)
+        self.reroute(routes)
+
+    def reroute(self, routes: Mapping[str, int]) -> None:
+        self.routes = routes
+        self._held = {
+            product for product, lane in routes.items() if self.leftovers(lane) and product not in self._contents[lane]
+        }
+        self.draining = sorted({routes[product] for product in self._held})
+
+    def contents(self) -> list[tuple[int, str]]:
+        return [(lane, product) for lane, products in self._contents.items() for product in products]
+
+    def leftovers(self, lane: int) -> set[str]:
+        """What may lie in the lane, and no longer belongs there."""
+        return {product for product in self._contents[lane] if self.routes.get(product) != lane}
+
+    def admit(self, product: str) -> int | Reason:
+        if product not in self.routes:
+            return Reason.NO_LANE
+        if product in self._held:
+            return Reason.LANE_DRAINING
+        self._contents[self.routes[product]].add(product)
+        return self.routes[product]
+
+    def clear(self, lane: int) -> set[str]:
+        """Returns the products that are gone from it."""
+        gone = self.leftovers(lane)
+        self._contents[lane] -= gone
+        self.reroute(self.routes)
+        return gone

@@ -1,0 +1,95 @@
+"""The one table of faults. The logs, the PLC's fault word, the page and the docs all come from it."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Fault(StrEnum):
+    """A fault's place here is its bit in the PLC's fault word, so a new one goes last."""
+
+    NO_FRAMES = "no_frames"
+    BLIND = "blind"
+    NO_PLC = "no_plc"
+    WRONG_MAP = "wrong_map"
+    LINE_STOPPED = "line_stopped"
+    CAMERA_MOVED = "camera_moved"
+    OUT_OF_FOCUS = "out_of_focus"
+    ENCODER = "encoder"
+    JAM = "jam"
+    GATE_STUCK = "gate_stuck"
+    NO_FAILSAFE = "no_failsafe"
+    LANE_DRAINING = "lane_draining"
+    JOURNAL = "journal"
+    BAD_RELOAD = "bad_reload"
+    NO_BROKER = "no_broker"
+
+
+class Effect(StrEnum):
+    STOP = "The line stops"
+    REJECT_ALL = "All cartons go to reject"
+    REJECT_SOME = "That lane's new product goes to reject"
+    WARN = "Sorting goes on"
+
+
+class Response(NamedTuple):
+    effect: Effect
+    problem: str
+    remedy: str
+
+
+FAULTS = {
+    Fault.NO_FRAMES: Response(
+        Effect.REJECT_ALL, "The camera sends no frames.", "Check its power and cable, and `camera.source`."
+    ),
+    Fault.BLIND: Response(
+        Effect.REJECT_ALL, "The picture does not show the belt.", "Check the light, and uncover the lens."
+    ),
+    Fault.NO_PLC: Response(
+        Effect.REJECT_ALL, "The PLC does not answer.", "Check that it runs, its cable, and the `[plc]` settings."
+    ),
+    Fault.WRONG_MAP: Response(
+        Effect.REJECT_ALL,
+        "The PLC's registers are not where the station file says.",
+        "Check `plc.base_address` and `plc.word_order`.",
+    ),
+    Fault.LINE_STOPPED: Response(
+        Effect.STOP, "The PLC has stopped the line.", "Clear the cause, then reset at the machine."
+    ),
+    Fault.CAMERA_MOVED: Response(
+        Effect.REJECT_ALL, "The camera's view has shifted.", "Put the camera back, or calibrate the station again."
+    ),
+    Fault.OUT_OF_FOCUS: Response(Effect.REJECT_ALL, "The picture is blurred.", "Clean the lens, and focus it."),
+    Fault.ENCODER: Response(
+        Effect.STOP,
+        "The belt's position jumped, or does not follow the belt.",
+        "Check the encoder's wheel and cable, then reset at the machine.",
+    ),
+    Fault.JAM: Response(Effect.STOP, "Cartons have jammed.", "Clear the belt there, then reset at the machine."),
+    Fault.GATE_STUCK: Response(
+        Effect.STOP, "A gate is stuck.", "Free it and check its air supply, then reset at the machine."
+    ),
+    Fault.NO_FAILSAFE: Response(
+        Effect.REJECT_ALL,
+        "The I/O module would leave a gate out if the PC died.",
+        "Switch on its watchdog or its timed pulses, and check the `[relay]` settings.",
+    ),
+    Fault.LANE_DRAINING: Response(
+        Effect.REJECT_SOME,
+        "A lane has a new product, and may still hold the old one.",
+        "Empty the lane, then confirm on the page or with `sorter cleared`.",
+    ),
+    Fault.JOURNAL: Response(
+        Effect.WARN, "Records or pictures cannot be written.", "Free some space on the state directory's disk."
+    ),
+    Fault.BAD_RELOAD: Response(
+        Effect.WARN, "The changed settings were refused, and the old ones still run.", "Correct them, and reload."
+    ),
+    Fault.NO_BROKER: Response(
+        Effect.WARN, "The MQTT broker does not answer. Events wait in the journal.", "Check the `[mqtt]` settings."
+    ),
+}
+
+
+def fault_word(faults: Iterable[Fault]) -> int:
+    return sum(1 << list(Fault).index(fault) for fault in faults)
