@@ -3,32 +3,52 @@
 import socket
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import urlsplit
 
 import numpy as np
 
-from sorter.devices.video import Recording
+from sorter.config.devices import CameraConfig
+from sorter.devices.video import FOLDER_FRAMES_PER_S, Recording
 from sorter.errors import BadInputError, DeviceError
 from sorter.records import Frame
 
 TIMEOUT_S = 2.0
 LARGEST_SIDE_PX = 10_000
+SOURCES = "aravis://NAME, /dev/videoN, rtsp://..., http://..., sim://HOST:PORT, a video file or a folder of frames"
 
 
 class Camera(Protocol):
-    def frames(self) -> Iterator[Frame]:
-        """Connects, and yields frames until there are no more. After a DeviceError it may be called again."""
+    def frames(self) -> Generator[Frame, None, None]:
+        """Connects afresh, and yields frames until there are no more. No wait is longer than a few seconds.
+
+        After a DeviceError it may be called again. A frame's pixels are never changed afterwards.
+        """
 
 
-def open_camera(source: str) -> Camera:
-    if source.startswith("sim://"):
+def open_camera(config: CameraConfig) -> Camera:
+    """Refuses a bad source, and connects to nothing yet."""
+    source = config.source
+    scheme = source.partition("://")[0].lower() if "://" in source else None
+    if scheme == "sim":
         return SimulatedCamera(source)
-    if "://" in source:
-        raise BadInputError("camera.source must be a video file, a folder of frames, or sim://HOST:PORT.")
-    return RecordedCamera(Recording(Path(source)))
+    if scheme == "aravis":
+        from sorter.devices.aravis import AravisCamera
+
+        return AravisCamera(config)
+    if scheme in ("http", "https"):
+        from sorter.devices.mjpeg import MjpegCamera
+
+        return MjpegCamera(source)
+    if scheme in ("rtsp", "rtsps") or source.startswith(("/dev/video", "/dev/v4l/")):
+        from sorter.devices.capture import RtspCamera, V4l2Camera
+
+        return RtspCamera(source) if scheme else V4l2Camera(config)
+    if scheme is not None:
+        raise BadInputError(f"camera.source must be {SOURCES}.")
+    return RecordedCamera(Recording(Path(source), config.frames_per_s or FOLDER_FRAMES_PER_S))
 
 
 class RecordedCamera:
@@ -37,7 +57,7 @@ class RecordedCamera:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self) -> Generator[Frame, None, None]:
         start_s = time.monotonic()
         for frame in self._recording.frames():
             time.sleep(max(0, start_s + frame.time_s - time.monotonic()))
@@ -56,9 +76,9 @@ class SimulatedCamera:
         except ValueError:
             self._address = ("", 0)
         if not all(self._address):
-            raise BadInputError(f"camera.source is {source}. Write it like sim://127.0.0.1:5021.")
+            raise BadInputError("camera.source is not a simulator's address. Write it like sim://127.0.0.1:5021.")
 
-    def frames(self) -> Iterator[Frame]:
+    def frames(self) -> Generator[Frame, None, None]:
         try:
             with socket.create_connection(self._address, TIMEOUT_S) as link, link.makefile("rb") as stream:
                 while True:

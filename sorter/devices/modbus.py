@@ -1,48 +1,121 @@
-"""The Modbus TCP link to the PLC. The station's only use of pymodbus."""
+"""Modbus over TCP, a serial port, or a serial gateway. The station's only use of pymodbus."""
 
 import logging
 from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
 
-from pymodbus.client import ModbusTcpClient
+from pymodbus import FramerType
+from pymodbus.client import ModbusSerialClient, ModbusTcpClient
 from pymodbus.exceptions import ModbusException
 from pymodbus.pdu import ModbusPdu, PDUexception
 
-from sorter.config.station import PlcConfig
-from sorter.errors import DeviceError
+from sorter.config.devices import PlcConfig
+from sorter.errors import DeviceError, WrongMapError
 
-TIMEOUT_S = 0.4
+PATIENCE_S = 0.1  # beyond the PLC's scans and the bytes' own time
+LONGEST_EXCHANGE_BYTES = 64
+ILLEGAL_ADDRESS = 2
 
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # it would log each failed try; we log a fault once
 
 
-class ModbusLink:
-    """Offsets count from the station file's base address."""
+class Bus(Protocol):
+    """Every failure is a DeviceError. Nothing is tried twice: the handshake decides what is sent again."""
+
+    byte_s: float  # on a serial line
+
+    def read_registers(self, address: int, count: int) -> list[int]: ...
+
+    def write_registers(self, address: int, values: list[int]) -> None: ...
+
+    def read_coils(self, address: int, count: int) -> list[bool]: ...
+
+    def read_inputs(self, address: int, count: int) -> list[bool]: ...
+
+    def write_coils(self, address: int, values: list[bool]) -> None: ...
+
+
+class Modbus:
+    """It never uses the single writes, whose replies look just like an adapter's echo."""
 
     def __init__(self, config: PlcConfig) -> None:
-        self._base, self._unit = config.base_address, config.unit_id
-        # No retries: the handshake decides what is sent again.
-        self._client = ModbusTcpClient(config.host, port=config.port, timeout=TIMEOUT_S, retries=0)
+        bits = 9 + (config.parity != "none") + config.stop_bits
+        self.byte_s = bits / config.baud if config.baud and config.link != "tcp" else 0.0
+        self._config, self._unit = config, config.unit_id
+        slowest_byte_s = self.byte_s or (config.link != "tcp") * bits / 9600
+        timeout_s = PATIENCE_S + 3 * config.scan_ms / 1000 + LONGEST_EXCHANGE_BYTES * slowest_byte_s
+        self._client: ModbusSerialClient | ModbusTcpClient
+        if config.device and config.baud and config.link == "rtu":
+            self._client = ModbusSerialClient(
+                config.device,
+                baudrate=config.baud,
+                parity=config.parity[0].upper(),
+                stopbits=config.stop_bits,
+                timeout=timeout_s,
+                retries=0,
+            )
+        else:
+            framer = FramerType.SOCKET if config.link == "tcp" else FramerType.RTU
+            self._client = ModbusTcpClient(
+                config.host or "", port=config.port, framer=framer, timeout=timeout_s, retries=0
+            )
 
-    def read(self, offset: int, count: int) -> list[int]:
+    def read_registers(self, address: int, count: int) -> list[int]:
         reply = self._ask(
-            lambda: self._client.read_holding_registers(self._base + offset, count=count, device_id=self._unit)
+            3, address, lambda: self._client.read_holding_registers(address, count=count, device_id=self._unit)
         )
         if len(reply.registers) != count:
-            raise DeviceError(f"The PLC sent {len(reply.registers)} registers in place of {count}.")
+            raise DeviceError(f"It sent {len(reply.registers)} registers in place of {count}.")
         return list(reply.registers)
 
-    def write(self, offset: int, registers: list[int]) -> None:
-        self._ask(lambda: self._client.write_registers(self._base + offset, registers, device_id=self._unit))
+    def write_registers(self, address: int, values: list[int]) -> None:
+        self._ask(16, address, lambda: self._client.write_registers(address, values, device_id=self._unit))
+
+    def read_coils(self, address: int, count: int) -> list[bool]:
+        return _bits(
+            self._ask(1, address, lambda: self._client.read_coils(address, count=count, device_id=self._unit)), count
+        )
+
+    def read_inputs(self, address: int, count: int) -> list[bool]:
+        reply = self._ask(
+            2, address, lambda: self._client.read_discrete_inputs(address, count=count, device_id=self._unit)
+        )
+        return _bits(reply, count)
+
+    def write_coils(self, address: int, values: list[bool]) -> None:
+        self._ask(15, address, lambda: self._client.write_coils(address, list(values), device_id=self._unit))
 
     def close(self) -> None:
         self._client.close()
 
-    def _ask(self, request: Callable[[], ModbusPdu]) -> ModbusPdu:
+    def _ask(self, function: int, address: int, request: Callable[[], ModbusPdu]) -> ModbusPdu:
+        if not self._client.connect():
+            raise DeviceError(self._why_not_open())
         try:
             reply = request()
         except (ModbusException, OSError) as error:
             self.close()  # on a fresh connection, a late reply cannot be taken for the next one
-            raise DeviceError(str(error)) from error
+            raise DeviceError(f"Unit {self._unit} does not reply. Check plc.unit_id and plc.link.") from error
+        if reply.function_code & 0x7F != function or (reply.function_code in (15, 16) and reply.address != address):
+            self.close()
+            raise DeviceError("A reply was meant for an earlier request.")
         if isinstance(reply, PDUexception):
-            raise DeviceError(f"Modbus exception {reply.exception_code}. Check plc.base_address and plc.unit_id.")
+            if reply.exception_code == ILLEGAL_ADDRESS:
+                raise WrongMapError(f"The device has no such range at address {address}.")
+            raise DeviceError(f"Modbus exception {reply.exception_code}. Check plc.unit_id.")
         return reply
+
+    def _why_not_open(self) -> str:
+        config = self._config
+        if config.link != "rtu":
+            return f"Nothing accepts a connection at {config.host}, port {config.port}."
+        if not Path(config.device or "").exists():
+            return f"There is no serial port {config.device}."
+        return f"{config.device} cannot be opened. Is it free, is this user in the group dialout, is plc.parity right?"
+
+
+def _bits(reply: ModbusPdu, count: int) -> list[bool]:
+    if len(reply.bits) < count:
+        raise DeviceError(f"It sent {len(reply.bits)} bits in place of {count}.")
+    return list(reply.bits[:count])

@@ -1,0 +1,62 @@
+"""The link to a PLC: writes the command block, and reads the status block."""
+
+import math
+from collections.abc import Callable
+from typing import Protocol
+
+from sorter.config.devices import PlcConfig
+from sorter.control.gates import Output, Reading
+from sorter.control.registers import BLOCK_REGISTERS, COMMAND_OFFSET, STATUS_OFFSET, decode_status
+from sorter.devices.modbus import Bus
+from sorter.errors import DeviceError, WrongMapError
+
+HEARTBEAT_S = 0.1
+BUSY_POLL_S, IDLE_POLL_S = 0.002, 0.019  # not a multiple of a usual scan, so some reads fall just after one
+READ_REQUEST_BYTES, READ_REPLY_BYTES = 8, 5  # beside the data
+MODICON_FIRST = 40001
+
+
+class Link(Protocol):
+    def step(self, output: Output) -> Reading | None:
+        """Does what is due on the wire."""
+
+    def wait_s(self, output: Output) -> float:
+        """Until the next step, unless the output has news before then."""
+
+
+class PlcLink:
+    def __init__(self, bus: Bus, config: PlcConfig, clock: Callable[[], float]) -> None:
+        self._bus, self._config, self._clock = bus, config, clock
+        self._is_sorter_plc = False
+        self._written, self._written_s = Output(), -math.inf
+
+    def wait_s(self, output: Output) -> float:
+        return BUSY_POLL_S if output.is_answer_due or self._bus.byte_s else IDLE_POLL_S
+
+    def step(self, output: Output) -> Reading:
+        base = self._config.base_address
+        # After any failure, look before writing again: another program may be running there now.
+        may_write, self._is_sorter_plc = self._is_sorter_plc, False
+        try:
+            is_due = output.news != self._written.news or self._clock() - self._written_s > HEARTBEAT_S
+            if may_write and output.block and is_due:
+                self._bus.write_registers(base + COMMAND_OFFSET, output.block)
+                self._written, self._written_s = output, self._clock()
+            asked_s = self._clock()
+            registers = self._bus.read_registers(base + STATUS_OFFSET, BLOCK_REGISTERS)
+            done_s = self._clock()
+            status = decode_status(registers, self._config.word_order == "high-first")
+        except DeviceError as error:
+            if isinstance(error, WrongMapError) and base >= MODICON_FIRST - 1:
+                advice = f"For register {base}, set plc.base_address to {max(0, base - MODICON_FIRST)}."
+                raise WrongMapError(f"Addresses count from 0, not from 40001. {advice}") from error
+            raise
+        self._is_sorter_plc = True
+        return Reading(status, *timed_read(asked_s, done_s, 2 * BLOCK_REGISTERS, self._bus.byte_s))
+
+
+def timed_read(asked_s: float, done_s: float, data_bytes: int, byte_s: float) -> tuple[float, float, float]:
+    """A reading's times. The device made it after the request's last byte, and before the reply's first."""
+    earliest_s = min(asked_s + READ_REQUEST_BYTES * byte_s, done_s)
+    latest_s = max(done_s - (READ_REPLY_BYTES + data_bytes) * byte_s, earliest_s)
+    return latest_s, latest_s - earliest_s, done_s - asked_s
