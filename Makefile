@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTRAS ?= train,dev
 
 .PHONY: demo test model
 
 demo: .venv/base-installed
 	$(BIN)/sorter demo
 
-test: .venv/all-installed
+test: .venv/$(EXTRAS)-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -14,7 +15,7 @@ test: .venv/all-installed
 	$(BIN)/pytest -n 2
 
 # Rebuilds the shipped model from the drawn cartons.
-model: .venv/all-installed
+model: .venv/$(EXTRAS)-installed
 	rm -rf build/photos
 	$(BIN)/sorter photos build/photos
 	$(BIN)/sorter train build/photos/teach -o models/cartons.model --device cpu
@@ -26,6 +27,6 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet -e .
 	touch $@
 
-.venv/all-installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet -e '.[train,dev]'
+.venv/$(EXTRAS)-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e '.[$(EXTRAS)]'
 	touch $@ .venv/base-installed

@@ -1,5 +1,8 @@
+from contextlib import ExitStack, closing
+
 import cv2
 import pytest
+from helpers import Rig
 from hypothesis import settings
 
 from sorter.files import SHIPPED_MODEL
@@ -14,3 +17,9 @@ cv2.setNumThreads(1)
 @pytest.fixture(scope="session")
 def recogniser():
     return Recogniser(read_model(SHIPPED_MODEL))
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with ExitStack() as stack:
+        yield lambda *arguments, **changes: stack.enter_context(closing(Rig(tmp_path, *arguments, **changes)))

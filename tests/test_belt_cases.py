@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from helpers import make_run
 
+from sorter.faults import Fault
 from sorter.files import write_picture
-from sorter.records import Fault
 
 
 def assert_all_sorted(run):
@@ -95,7 +95,7 @@ def test_belt_that_was_not_seen_counts_as_occupied(recogniser):
 def test_products_share_lanes_and_one_without_a_lane_is_rejected(recogniser):
     assert_all_sorted(make_run(recogniser, cartons=12, gates={"count": 3}))
     run = make_run(recogniser, cartons=3, feed={"strangers": 0, "products": ["peach"]})
-    del run.station._config.routes["peach"]
+    run.station.change(run.station.programme._replace(routes={}))
     assert run.run().reasons == {"no_lane": 3}
 
 
@@ -132,12 +132,11 @@ def test_stop_just_after_the_camera_does_not_cost_a_slow_gate_its_carton(recogni
 
 
 def test_cartons_are_recorded_while_the_plc_is_silent(recogniser):
-    run = make_run(recogniser, cartons=16, feed={"strangers": 0})
-    hear = run.station.on_status
-    run.station.on_status = lambda registers, now_s: 4 < now_s < 7 or hear(registers, now_s)
+    events = [{"kind": "link_down", "carton": 4, "for_s": 3}]
+    run = make_run(recogniser, cartons=16, events=events, feed={"strangers": 0})
     result = run.run()
     assert (result.records, result.score.misrouted, result.score.jammed) == (16, 0, 0)
-    assert [outcome.reason for outcome in run.outcomes if outcome.reason] == ["no_plc"] * result.score.rejected
+    assert result.reasons == {"no_plc": result.score.rejected}
     assert run.line.cartons[-1].moved_by_lane is not None
 
 

@@ -4,12 +4,13 @@ from collections import Counter
 from itertools import count
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sorter.control.handshake import Handshake
 from sorter.control.odometer import Odometer
-from sorter.control.registers import Command, Kind, Result, WrongMapError, decode_status
+from sorter.control.registers import Command, Kind, Result, decode_status
+from sorter.errors import WrongMapError
 from sorter.sim.plc import VirtualPlc
 
 COUNTS_PER_SCAN = 60
@@ -31,7 +32,7 @@ class Bench:
         self.pc = Handshake(self.sessions.__next__, high_word_first=True)
 
     def restart_plc(self):
-        self.plc = VirtualPlc(lanes=32, scan_ms=10, run_back_counts=80)
+        self.plc = VirtualPlc(lanes=32, scan_ms=10, run_back_counts=80, jump_counts=40)
         self.plc.press_reset()
         self.scan()
 
@@ -148,12 +149,15 @@ def test_test_fire_needs_the_maintenance_key(key, result):
     assert (bench.results, len(bench.strokes), bench.plc.outputs) == ([(1, result)], key, set())
 
 
-STEPS = ["divert", "exchange", "exchange", "scan", "read", "write", "hold", "late write", "restart_plc", "restart_pc"]
+STEPS = ["divert", "exchange", "exchange", "scan", "read", "write", "restart_plc", "restart_pc"]
+STEPS += ["hold", "late write", "repeated write", "torn write", "hold reply", "late reply", "repeated reply", "cancel"]
 
 
-@given(st.lists(st.sampled_from(STEPS), min_size=10, max_size=120))
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(STEPS), min_size=20, max_size=150))
 def test_no_order_of_messages_or_restarts_fires_twice_or_out_of_place(steps):
-    bench, leads, held, owed = Bench(), {}, [], set()
+    """A write with no scan after it, or a scan with no read, is a lost message."""
+    bench, leads, held, replies, owed = Bench(), {}, [], [], set()
     for step in steps:
         if step == "divert" and len(leads) < 32 and bench.pc.is_open:
             lane = len(leads) + 1
@@ -165,6 +169,16 @@ def test_no_order_of_messages_or_restarts_fires_twice_or_out_of_place(steps):
             held.append(bench.pc.block(0))
         elif step == "late write" and held:
             bench.write(held.pop(0))
+        elif step == "repeated write" and held:
+            bench.write(held[-1])
+        elif step == "torn write" and (block := bench.pc.block(0)):
+            bench.plc.registers[20:31] = block[:11]
+        elif step == "hold reply":
+            replies.append(decode_status(bench.plc.registers[:20], True))
+        elif step in ("late reply", "repeated reply") and replies:
+            bench.results += bench.pc.on_status(replies.pop(0) if step == "late reply" else replies[-1])
+        elif step == "cancel" and leads:
+            bench.results += bench.pc.cancel(max(leads))
         elif hasattr(bench, step) and step != "divert":
             getattr(bench, step)()
             owed = set() if step == "restart_pc" else owed
@@ -181,7 +195,7 @@ def test_wrong_map_is_named():
     registers = Bench().plc.registers
     with pytest.raises(WrongMapError, match="Add 1 to"):
         decode_status([0, *registers[:19]], True)
-    with pytest.raises(WrongMapError, match="base_address"):
+    with pytest.raises(WrongMapError, match="Take 1 from"):
         decode_status(registers[1:21], True)
     with pytest.raises(WrongMapError, match="word_order"):
         decode_status(registers[:20], False)

@@ -2,6 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sorter.config.station import load_station
+from sorter.control.budget import Delays
 from sorter.control.plan import Stroke, clear_around, plan_stroke
 from sorter.files import ASSETS
 from sorter.records import Obstacle, Reason, Sighting, Span, Verdict
@@ -12,9 +13,9 @@ CARTON = Sighting(1, Span(0, 400), Verdict("peach", None), 0.0)
 spans = st.tuples(st.floats(-2000, 2000), st.floats(1, 600)).map(lambda pair: Span(pair[0], sum(pair)))
 
 
-def plan(others, belt_mm=700, speed_mm_s=1500):
+def plan(others, belt_mm=700, speed_mm_s=1500, **delays):
     clear = clear_around(CARTON, [Obstacle(CARTON.span, 1), *map(Obstacle, others)])
-    return plan_stroke(CARTON.span, clear, GATE, CONFIG, belt_mm, speed_mm_s, speed_mm_s)
+    return plan_stroke(CARTON.span, clear, GATE, CONFIG, belt_mm, speed_mm_s, speed_mm_s, Delays(**delays))
 
 
 @given(st.lists(spans, max_size=3), st.floats(0, 3000))
@@ -27,8 +28,16 @@ def test_a_planned_stroke_sweeps_no_other_item(others, speed_mm_s):
 
 
 def test_the_least_gap_is_gate_errors_stroke_and_scan():
-    assert isinstance(plan([Span(-600, -236), Span(636, 900)]), Stroke)
-    assert plan([Span(-600, -234), Span(690, 900)]) is Reason.TOO_CLOSE
-    assert plan([Span(634, 900)]) is Reason.TOO_CLOSE
-    assert plan([Span(634, 900)], belt_mm=450) is None
+    """100 + 2 x (10 + 5.6 for the cartons' height) + 1.5 x 70 = 236.1"""
+    assert isinstance(plan([Span(-600, -237), Span(637, 900)]), Stroke)
+    assert plan([Span(-600, -235), Span(690, 900)]) is Reason.TOO_CLOSE
+    assert plan([Span(635, 900)]) is Reason.TOO_CLOSE
+    assert plan([Span(635, 900)], belt_mm=450) is None
     assert plan([], belt_mm=1300) is Reason.TOO_LATE
+
+
+def test_measured_delays_widen_the_gap():
+    neighbours = [Span(-600, -270), Span(670, 900)]
+    assert isinstance(plan(neighbours, camera_doubt_s=0.01), Stroke)
+    assert plan(neighbours, camera_doubt_s=0.012) is Reason.TOO_CLOSE
+    assert plan(neighbours, camera_doubt_s=0.006, link_doubt_s=0.006) is Reason.TOO_CLOSE

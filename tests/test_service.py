@@ -40,14 +40,6 @@ def stop(station):
     return [json.loads(line) for line in out.splitlines()]
 
 
-def next_fault(station):
-    return next(
-        entry
-        for entry in map(json.loads, station.stderr)
-        if entry["event"] == "fault" and entry["fault"] != "line_stopped"
-    )
-
-
 def full_size_line(**changes):
     return make_line(camera={"size_px": [1280, 1024]}, **changes)
 
@@ -63,25 +55,6 @@ def test_run_sorts_with_the_file_that_init_writes(tmp_path):
     records = stop(station)
     assert score(line.cartons).right_lane == 6
     assert [record["lane"] for record in sorted(records, key=lambda r: r["id"])] == [c.own_lane for c in line.cartons]
-
-
-def test_nothing_is_written_to_a_plc_with_the_wrong_map(tmp_path):
-    line = full_size_line(cartons=1)
-    station = start(station_file(tmp_path, LineServer(line), ('= "high-first"', '= "low-first"')))
-    fault = next_fault(station)
-    stop(station)
-    assert fault["fault"] == "wrong_map"
-    assert "word_order" in fault["detail"]
-    assert not any(line.plc.registers[20:])
-
-
-def test_absent_devices_are_faults_and_not_an_exit(tmp_path):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        port = str(unused.getsockname()[1])
-        station = start(station_file(tmp_path, None, ("5020", port), ("5021", port)))
-        assert {next_fault(station)["fault"], next_fault(station)["fault"]} == {"no_plc", "no_frames"}
-        assert stop(station) == []
 
 
 @pytest.mark.parametrize(

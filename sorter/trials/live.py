@@ -1,75 +1,83 @@
-"""Runs the real service in real time, against a simulator in another process."""
+"""A simulated line in another process, for the real service to run against in real time."""
 
 import multiprocessing
 import signal
-import threading
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
 
 import cv2
+import tomlkit
 
+from sorter.config.station import StationConfig
 from sorter.errors import SorterError
-from sorter.records import Outcome
-from sorter.service import Service
+from sorter.journal.schema import connect
 from sorter.sim.catalogue import Catalogue
-from sorter.sim.feed import Carton
 from sorter.sim.line import Line
 from sorter.sim.scenario import Scenario
 from sorter.sim.server import LOOPBACK, LineServer
-from sorter.trials.commission import station_for
-from sorter.trials.result import Result, judge
-from sorter.vision.recognise import Recogniser
+from sorter.trials.result import Result, Truth, judge
 
 SIMULATOR_DIED = "The simulator's process ended before the last carton. Check the machine's free memory."
 
 
-def run_live(
-    scenario: Scenario,
-    catalogue: Catalogue,
-    seed: int,
-    recogniser: Recogniser,
-    on_outcome: Callable[[Outcome], None],
-) -> Result:
+def devices_of(server: LineServer) -> dict[str, Any]:
+    """The settings that reach a served line."""
+    plc = {"device": server.device} if server.device else {"port": server.plc_port}
+    return {"plc": plc, "camera": {"source": f"sim://{LOOPBACK}:{server.camera_port}"}}
+
+
+def station_toml(config: StationConfig) -> str:
+    return tomlkit.dumps(config.model_dump(mode="json", exclude_none=True, exclude_unset=True))
+
+
+def judge_served(truth: Truth, start_s: float, folder: Path) -> Result:
+    """`start_s` is on the monotonic clock, and `folder` is the station's."""
+    with closing(connect(folder)) as journal:
+        return judge(truth, journal, start_s + time.time() - time.monotonic())
+
+
+class RemoteLine:
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe = pipe
+        self.devices, self._start_s = pipe.recv()
+
+    def wait_for_the_end(self) -> None:
+        with suppress(OSError):
+            self._pipe.poll(None)
+
+    def result(self, folder: Path) -> Result:
+        return judge_served(self._pipe.recv(), self._start_s, folder)
+
+
+@contextmanager
+def remote_line(scenario: Scenario, catalogue: Catalogue, seed: int) -> Iterator[RemoteLine]:
     context = multiprocessing.get_context("spawn")
     pipe, far_end = context.Pipe()
     simulator = context.Process(target=_simulate, args=(scenario, catalogue, seed, far_end), daemon=True)
     simulator.start()
     far_end.close()
     try:
-        plc_port, camera_port = pipe.recv()
-        ports = {"plc": {"port": plc_port}, "camera": {"source": f"sim://{LOOPBACK}:{camera_port}"}}
-        service = Service(station_for(scenario, catalogue, recogniser.card.products, ports), recogniser)
-        outcomes: list[Outcome] = []
-
-        def stop_at_the_end() -> None:
-            pipe.poll(None)
-            service.stop()
-
-        def keep(outcome: Outcome) -> None:
-            outcomes.append(outcome.without_picture())
-            on_outcome(outcome)
-
-        threading.Thread(target=stop_at_the_end, daemon=True).start()
-        service.run(keep)
-        cartons: list[Carton]
-        cartons, first_count = pipe.recv()
+        yield RemoteLine(pipe)
     except (EOFError, ConnectionResetError) as error:
         raise SorterError(SIMULATOR_DIED) from error
     finally:
         simulator.kill()
         simulator.join()
-    return judge(cartons, outcomes, first_count, scenario.plc.counts_per_mm)
 
 
 def _simulate(scenario: Scenario, catalogue: Catalogue, seed: int, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     cv2.setNumThreads(1)
-    line = Line(scenario, catalogue, seed)
-    server = LineServer(line)
+    server = LineServer(Line(scenario, catalogue, seed))
     with suppress(BrokenPipeError):
-        pipe.send((server.plc_port, server.camera_port))
+        pipe.send((devices_of(server), server.start_s))
         while not pipe.poll(0.1):  # the pipe becomes readable only when the parent has gone
             if server.is_finished():
-                pipe.send((line.cartons, line.first_count))
+                with server.now() as line:
+                    truth = Truth.of(line)
+                pipe.send(truth)
                 pipe.poll(None)

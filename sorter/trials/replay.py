@@ -7,8 +7,9 @@ import numpy as np
 
 from sorter.devices.video import Recording
 from sorter.records import Array, Frame, Sighting
-from sorter.vision.recognise import Recogniser, verdict_of
-from sorter.vision.view import BeltView
+from sorter.vision.look import Look
+from sorter.vision.recognise import Recogniser
+from sorter.vision.view import BeltView, smoothed
 from sorter.vision.watcher import SAMPLES, Watcher
 
 LOOK_AHEAD = 250  # frames in which something changed
@@ -24,15 +25,11 @@ def replay(
     watcher = Watcher(view, recogniser)
     # A live station spends its first stretch of belt on learning. A recording can be read twice instead.
     watcher.learn_belt(_opening_samples(recording.frames(), view))
-    in_view: dict[int, Sighting] = {}
+    if write:
+        watcher.on_look = lambda look: write(annotated(look, view))
     for frame in recording.frames():
-        sightings = watcher.see(frame, None)
-        yield from (sighting for sighting in sightings if sighting.crossed_s is not None)
-        if write:
-            in_view |= {sighting.id: sighting for sighting in sightings}
-            in_view = {track.id: in_view[track.id] for track in watcher.tracker.tracks if track.id in in_view}
-            write(_annotated(frame.image_bgr, watcher, in_view))
-    yield from (sighting for sighting in watcher.finish() if sighting.crossed_s is not None)
+        yield from (sighting for sighting in watcher.see(frame, None) if sighting.has_crossed)
+    yield from (sighting for sighting in watcher.finish() if sighting.has_crossed)
 
 
 def _opening_samples(frames: Iterable[Frame], view: BeltView) -> list[Array]:
@@ -40,7 +37,7 @@ def _opening_samples(frames: Iterable[Frame], view: BeltView) -> list[Array]:
     samples: list[Array] = []
     last_kept = None
     for frame in frames:
-        small_bgr = view.small_picture(frame.image_bgr)
+        small_bgr = smoothed(view.cells(frame.image_bgr))
         coarse = cv2.blur(small_bgr, (7, 7))[::3, ::3]  # blurred, so that a shaking belt has not changed
         if last_kept is None or (cv2.absdiff(coarse, last_kept) > CHANGED_LEVELS).mean() > CHANGED_SHARE:
             samples.append(small_bgr)
@@ -51,21 +48,18 @@ def _opening_samples(frames: Iterable[Frame], view: BeltView) -> list[Array]:
     return [samples[index] for index in np.random.default_rng(0).permutation(len(samples))[: 2 * SAMPLES]]
 
 
-def _annotated(frame_bgr: Array, watcher: Watcher, sightings: dict[int, Sighting]) -> Array:
-    picture, view = frame_bgr.copy(), watcher.view
+def annotated(look: Look, view: BeltView) -> Array:
+    picture = look.frame.image_bgr.copy()
     thickness, text_px = 1 + len(picture) // 500, max(12, len(picture) // 26)
     corners_px = np.rint(view.corners_px).astype(np.int32)
     middle_px = view.to_px(np.array([[0, -view.width_mm / 2], [0, view.width_mm / 2]])).astype(np.int32)
     cv2.polylines(picture, [corners_px, middle_px], True, BELT_BGR, 1, cv2.LINE_AA)
-    for track in watcher.tracker.tracks:
-        if track.misses:
-            continue
-        colour, label = PENDING_BGR, str(track.id)
-        if track.id in sightings or track.opinions:
-            verdict = sightings[track.id].verdict if track.id in sightings else verdict_of(track.opinions)
-            colour = NAMED_BGR if verdict.product else REJECTED_BGR
-            label += f" {verdict.product or verdict.reason}"
-        outline_px = np.rint(view.to_px(track.blob.hull_mm)).astype(np.int32)
+    for item in look.items:
+        colour, label = PENDING_BGR, str(item.id)
+        if item.verdict:
+            colour = NAMED_BGR if item.verdict.product else REJECTED_BGR
+            label += f" {item.verdict.product or item.verdict.reason}"
+        outline_px = np.rint(view.to_px(item.hull_mm)).astype(np.int32)
         cv2.polylines(picture, [outline_px], True, colour, thickness, cv2.LINE_AA)
         left, top = outline_px.min(axis=0).tolist()
         cv2.putText(picture, label, (max(left, 0), max(top - 4, text_px)), colour, cv2.FontFace("uni"), text_px)

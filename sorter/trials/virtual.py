@@ -1,18 +1,32 @@
-"""Runs the station's core against a simulated line in virtual time. The same seed gives the same result."""
+"""Runs the station's core, links and journal against a simulated line in virtual time.
 
+The same seed gives the same result. The station sees only pixels and registers.
+"""
+
+import math
 from collections import deque
 from collections.abc import Callable
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sorter.config.station import StationConfig
-from sorter.control.registers import BLOCK_REGISTERS, COMMAND_OFFSET, STATUS_OFFSET
+from sorter.control.gates import Output, Reading
+from sorter.devices.relay import link_for
+from sorter.errors import DeviceError, SorterError
+from sorter.journal.writer import Journal
 from sorter.records import Frame, Outcome
 from sorter.sim.line import Line
-from sorter.station import Station
-from sorter.trials.result import Result, judge
+from sorter.station import Programme, Station, gates_for
+from sorter.trials.result import Result, Truth, judge
+from sorter.trials.wire import Wire
+from sorter.vision.mount import Landmarks
 from sorter.vision.recognise import Recogniser
 
-RESET_AT_S = 0.2
+RESET_AT_S = 0.4
+JOURNAL_S = 0.05  # as in the service, so that a crash loses as much
+PILED_UP_FRAMES = 4
+PATIENCE_S = 60
 
 
 def _ignore(_: object) -> None:
@@ -20,57 +34,102 @@ def _ignore(_: object) -> None:
 
 
 class VirtualRun:
-    """The station sees only pixels and registers."""
-
     def __init__(self, line: Line, config: StationConfig, recogniser: Recogniser) -> None:
         self.line = line
-        self.station = Station(config, recogniser, count(1).__next__, now_s=0)
         self.outcomes: list[Outcome] = []
-        self._writes: deque[tuple[float, list[int]]] = deque()
+        self.on_reading: Callable[[Reading], object] = _ignore
+        self.on_outcome: Callable[[Outcome], object] = _ignore  # also for those that are not final
+        self._config, self._programme = config, Programme(recogniser, "", config.routes)
+        self._folder = TemporaryDirectory(prefix="sorter-")
+        self._wire, self._sessions = Wire(line), count(1)
         self._frames = 0
-        self._next_poll_s = 0.0
-        self._started = False
-        self._on_outcome: Callable[[Outcome], object] = _ignore
+        self._now_s = self._next_link_s = self._next_journal_s = 0.0
+        self._is_dead, self._output = False, Output()
+        self._piled_up: deque[Frame] = deque(maxlen=PILED_UP_FRAMES)
+        self._start(None)
 
     def step(self) -> Frame | None:
-        """Does the next thing that is due: a write arrives, the PLC is read, or a frame is taken."""
+        """Does the next thing that is due: the link takes its turn, or a frame is taken."""
         next_frame_s = self._frames / self.line.scenario.camera.frames_per_s
-        now_s = min(next_frame_s, self._next_poll_s)
-        if self._writes and self._writes[0][0] <= now_s:
-            arrives_s, block = self._writes.popleft()
-            self.line.advance_to(arrives_s)
-            self.line.plc.registers[COMMAND_OFFSET : COMMAND_OFFSET + BLOCK_REGISTERS] = block
-            return None
-        self.line.advance_to(now_s)
-        if now_s >= RESET_AT_S and not self._started:
+        now_s = self._now_s = min(next_frame_s, self._next_link_s)
+        self._wire.advance_to(now_s)
+        if now_s >= RESET_AT_S and not self.line.upsets.has_operator:
             self.line.start()
-            self._started = True
-        frame = None
-        if now_s == self._next_poll_s:
-            self.station.on_status(self.line.plc.registers[STATUS_OFFSET : STATUS_OFFSET + BLOCK_REGISTERS], now_s)
-            self._next_poll_s += self.station.poll_s
+        is_running, frame = self._is_running(), None
+        if now_s < next_frame_s:
+            self._next_link_s = now_s + 0.01
+            if is_running:
+                self._step_link()
         else:
             self._frames += 1
             if moment := self.line.moment(now_s):
-                frame = Frame(self.line.camera.draw(moment), now_s)
-                self.station.on_frame(frame)
-        if to_write := self.station.cycle(now_s):
-            self._writes.append((now_s + self.line.scenario.plc.write_delay_ms / 1000, to_write))
-        self._keep_outcomes()
+                frame = Frame(self.line.camera.draw(moment), now_s + self.line.scenario.camera.delay_ms / 1000)
+                self._piled_up.append(frame)
+        if is_running:
+            while self._piled_up:
+                self.station.on_frame(self._piled_up.popleft())
+            before, self._output = self._output, self.station.cycle(now_s)
+            if self._output.news != before.news:
+                self._next_link_s = min(self._next_link_s, max(self._wire.free_at_s, now_s + 2e-4))
+            self._keep_outcomes(now_s >= self._next_journal_s)
         return frame
 
-    def run(
-        self, on_frame: Callable[[Frame], object] = _ignore, on_outcome: Callable[[Outcome], object] = _ignore
-    ) -> Result:
-        self._on_outcome = on_outcome
-        while not self.line.finished:
+    def run(self, on_frame: Callable[[Frame], object] = _ignore) -> Result:
+        patience_s = PATIENCE_S + sum(event.for_s for event in self.line.scenario.events)
+        moved_s, moved_mm = 0.0, 0.0
+        while not self.line.finished or self._is_dead:
+            if self.line.belt_mm > moved_mm + 100:
+                moved_s, moved_mm = self._now_s, self.line.belt_mm
+            elif self._now_s > moved_s + patience_s:
+                raise SorterError(f"The line stops again after every reset: {self.station.faults}. Check the scenario.")
             if frame := self.step():
                 on_frame(frame)
         self.station.finish()
-        self._keep_outcomes()
-        return judge(self.line.cartons, self.outcomes, self.line.first_count, self.line.scenario.plc.counts_per_mm)
+        self._keep_outcomes(True)
+        with self._folder:
+            result = judge(Truth.of(self.line), self.journal.database)
+            self.journal.close()
+        return result
 
-    def _keep_outcomes(self) -> None:
+    def _start(self, landmarks: Landmarks | None) -> None:
+        self.journal = Journal(Path(self._folder.name), math.inf)
+        gates = gates_for(self._config, self._sessions.__next__)
+        self.station = Station(
+            self._config, self._programme, gates, self._now_s, self.journal.lane_contents(), landmarks
+        )
+        self._link = link_for(self._config, self._wire, lambda: self._wire.now_s)
+        self._output = Output()
+        self._unwritten: list[Outcome] = []
+        self._piled_up.clear()
+
+    def _is_running(self) -> bool:
+        was_dead, self._is_dead = self._is_dead, self.line.upsets.lasts("kill")
+        if was_dead and not self._is_dead:
+            self.journal.close()
+            mount = self.station.watcher.mount
+            self._start(mount.landmarks if mount else None)
+        return not (self._is_dead or self.line.upsets.lasts("stall"))
+
+    def _step_link(self) -> None:
+        if self._now_s < self._wire.free_at_s:
+            self._next_link_s = self._wire.free_at_s
+            return
+        try:
+            if reading := self._link.step(self._output):
+                self.on_reading(reading)
+                self.station.on_reading(reading)
+        except DeviceError as error:
+            self.station.on_link_error(error)
+        self._next_link_s = max(self._wire.free_at_s, self._now_s + max(self._link.wait_s(self._output), 2e-4))
+
+    def _keep_outcomes(self, is_journal_due: bool) -> None:
         for outcome in self.station.take_outcomes():
-            self.outcomes.append(outcome.without_picture())
-            self._on_outcome(outcome)
+            self._unwritten.append(outcome.without_picture())
+            if outcome.is_final:
+                self.outcomes.append(self._unwritten[-1])
+            self.on_outcome(outcome)
+        if is_journal_due:
+            self._next_journal_s = self._now_s + JOURNAL_S
+            if self._unwritten:
+                self.journal.write(self._unwritten, self._now_s, 0)
+                self._unwritten = []

@@ -1,0 +1,1 @@
+"""What the station keeps in its state directory: records, pictures and black boxes."""

@@ -1,0 +1,211 @@
+"""The last seconds of what the core was given, and the file that they are saved in.
+
+Whole frames would take over 100 MB a second. So it keeps just the pixels that were read, without loss: one for each
+cell of the small picture, and the surroundings of each carton that was looked at closely.
+"""
+
+import io
+import zipfile
+import zlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+import numpy as np
+from pydantic import BaseModel
+
+from sorter.config.station import StationConfig
+from sorter.control.gates import Reading
+from sorter.errors import BadInputError
+from sorter.faults import Fault
+from sorter.records import Array, Frame, Outcome, Reason
+from sorter.vision.look import BeltMemory, Look
+from sorter.vision.view import BeltView
+
+SUFFIX, FORMAT_VERSION = ".blackbox", 1
+KEPT_S, REEL_S, MOST_BYTES = 10.0, 0.5, 40_000_000
+RUN_UP_READINGS = 20
+MARGIN_CELLS = 8  # round a blob: further than its outline is ever searched for
+MAX_UNPACKED_BYTES = 1_000_000_000
+
+
+class KeptLook(BaseModel):
+    time_s: float
+    doubt_s: float
+    belt_mm: float
+    size_px: tuple[int, int]
+    trouble: Fault | None
+    patches_at_px: list[tuple[int, int]]
+
+
+class Decision(BaseModel):
+    time_s: float
+    product: str | None
+    decision: int | Reason | None
+
+
+class Circumstances(BaseModel):
+    station: dict[str, Any]
+    model: str
+    lane_contents: list[tuple[int, str]]
+    is_teaching: bool
+
+    @classmethod
+    def of(cls, config: StationConfig, model: str, lane_contents: list[tuple[int, str]], is_teaching: bool) -> Self:
+        station = config.model_dump(mode="json", exclude={"camera", "mqtt", "page"})  # those may hold passwords
+        station["camera"] = {"source": "black box"}
+        return cls(station=station, model=model, lane_contents=lane_contents, is_teaching=is_teaching)
+
+
+class Contents(BaseModel):
+    version: int
+    circumstances: Circumstances
+    since_adapting_mm: float | None
+    events: list[KeptLook | Reading]
+    decisions: list[Decision]
+
+
+@dataclass(slots=True)
+class Reel:
+    """A stretch of the recording, from which a replay can start."""
+
+    start_s: float
+    memory: BeltMemory | None = None
+    events: list[KeptLook | Reading] = field(default_factory=list)
+    pictures: list[Array] = field(default_factory=list)  # for each look, its cells and then its patches
+    decisions: list[tuple[int, Decision]] = field(default_factory=list)
+    size_bytes: int = 0
+
+
+class BlackBox:
+    """Filled by the core's thread. It does no I/O until `pack`, which any thread may call on a `snapshot`."""
+
+    def __init__(self, view: BeltView) -> None:
+        self._view = view
+        self._reels = deque([Reel(-np.inf)])
+
+    @property
+    def has_seen_belt(self) -> bool:
+        return any(reel.memory for reel in self._reels)
+
+    def keep_reading(self, reading: Reading) -> None:
+        self._reel(reading.received_s).events.append(reading)
+
+    def keep_outcome(self, outcome: Outcome) -> None:
+        sighting = outcome.sighting
+        decision = Decision(time_s=sighting.time_s, product=sighting.verdict.product, decision=outcome.decision)
+        self._reels[-1].decisions.append((sighting.id, decision))
+
+    def keep_look(self, look: Look) -> None:
+        frame, pictures, places_px = look.frame, [look.cells_bgr], []
+        margin_px = round(MARGIN_CELLS * self._view.cell_mm / self._view.mm_per_px)
+        for hull_mm in look.inspected_mm:
+            box_mm = cv2.boxPoints(cv2.minAreaRect(hull_mm))
+            x, y, width, height = cv2.boundingRect(self._view.to_px(box_mm))
+            left, top = max(0, x - margin_px), max(0, y - margin_px)
+            pictures.append(frame.image_bgr[top : y + height + margin_px, left : x + width + margin_px].copy())
+            places_px.append((left, top))
+        reel = self._reel(frame.time_s)
+        if not reel.pictures:
+            reel.memory = look.memory
+        reel.pictures += pictures
+        reel.size_bytes += sum(picture.nbytes for picture in pictures)
+        reel.events.append(
+            KeptLook(
+                time_s=frame.time_s,
+                doubt_s=frame.doubt_s,
+                belt_mm=look.belt_mm,
+                size_px=frame.image_bgr.shape[1::-1],
+                trouble=look.trouble,
+                patches_at_px=places_px,
+            )
+        )
+
+    def snapshot(self) -> list[Reel]:
+        """Closes the last reel, so that nothing in the result changes any more."""
+        reels = list(self._reels)
+        self._start_reel(reels[-1].start_s)
+        return reels
+
+    def _reel(self, time_s: float) -> Reel:
+        if time_s - self._reels[-1].start_s > REEL_S:
+            self._start_reel(time_s)
+            while time_s - self._reels[0].start_s > KEPT_S or sum(reel.size_bytes for reel in self._reels) > MOST_BYTES:
+                self._reels.popleft()
+        return self._reels[-1]
+
+    def _start_reel(self, time_s: float) -> None:
+        """The last readings are repeated, so that a replay from here can place its first frame."""
+        readings = [event for event in self._reels[-1].events if isinstance(event, Reading)]
+        self._reels.append(Reel(time_s, events=[*readings[-RUN_UP_READINGS:]]))
+
+
+def pack(reels: Sequence[Reel], circumstances: Circumstances) -> bytes:
+    memory = next((reel.memory for reel in reels if reel.pictures), None)
+    contents = Contents(
+        version=FORMAT_VERSION,
+        circumstances=circumstances,
+        since_adapting_mm=memory.since_adapting_mm if memory else None,
+        events=list({id(event): event for reel in reels for event in reel.events}.values()),
+        decisions=list(dict(entry for reel in reels for entry in reel.decisions).values()),
+    )
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("contents.json", contents.model_dump_json(), zipfile.ZIP_DEFLATED)
+        for name in ("planes", "peaks", "bare") if memory else ():
+            with archive.open(f"belt/{name}.npy", "w") as member:
+                np.save(member, getattr(memory, name))
+        for number, picture in enumerate(picture for reel in reels for picture in reel.pictures):
+            archive.writestr(f"pictures/{number}.png", cv2.imencode(".png", picture)[1].tobytes())
+    return packed.getvalue()
+
+
+@dataclass(frozen=True)
+class Saved:
+    contents: Contents
+    memory: BeltMemory | None
+    pictures: list[Array]
+
+    def events(self, view: BeltView) -> Iterator[Reading | tuple[Frame, KeptLook]]:
+        """Each frame is true wherever the station read it, and filled in from the cells elsewhere."""
+        pictures = iter(self.pictures)
+        for event in self.contents.events:
+            if not isinstance(event, KeptLook):
+                yield event
+                continue
+            image_bgr = _spread(next(pictures), view, event.size_px)
+            for (left, top), patch in zip(event.patches_at_px, pictures, strict=False):
+                image_bgr[top : top + patch.shape[0], left : left + patch.shape[1]] = patch
+            yield Frame(image_bgr, event.time_s, event.doubt_s), event
+
+
+def unpack(path: Path) -> Saved:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise ValueError
+            contents, memory = Contents.model_validate_json(archive.read("contents.json")), None
+            if contents.version != FORMAT_VERSION:
+                raise BadInputError(f"{path} has black box format {contents.version}. Upgrade sorter.")
+            if contents.since_adapting_mm is not None:
+                planes, peaks, bare = (
+                    np.load(archive.open(f"belt/{name}.npy")) for name in ("planes", "peaks", "bare")
+                )
+                memory = BeltMemory(planes, peaks, bare, contents.since_adapting_mm)
+            count = sum(1 + len(event.patches_at_px) for event in contents.events if isinstance(event, KeptLook))
+            encoded = (np.frombuffer(archive.read(f"pictures/{number}.png"), np.uint8) for number in range(count))
+            return Saved(contents, memory, [np.asarray(cv2.imdecode(each, cv2.IMREAD_COLOR)) for each in encoded])
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, ValueError) as error:
+        raise BadInputError(f"{path} is missing, damaged or not a black box. Copy it again.") from error
+
+
+def _spread(cells_bgr: Array, view: BeltView, size_px: tuple[int, int]) -> Array:
+    corners = np.array([[0, 0], [view.columns - 1, 0], [view.columns - 1, view.rows - 1], [0, view.rows - 1]])
+    warp = cv2.getPerspectiveTransform(corners.astype(np.float32), view.cells_px[corners[:, 1], corners[:, 0]])
+    image_bgr = cv2.warpPerspective(cells_bgr, warp, size_px)
+    x, y = (np.rint(view.cells_px[..., axis]).astype(int).clip(0, size_px[axis] - 1) for axis in (0, 1))
+    image_bgr[y, x] = cells_bgr
+    return image_bgr

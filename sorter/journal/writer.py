@@ -1,0 +1,112 @@
+"""Writes the journal. Each call is one transaction, so a crash leaves all of it or none."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sorter.faults import Fault
+from sorter.journal.schema import CARTON_COLUMNS, QUARTER_S, connect
+from sorter.records import Outcome
+
+PRUNED_AT_ONCE = 2000
+WAL_SHARE = 0.1  # of the cap
+
+
+class FaultChange(NamedTuple):
+    fault: Fault
+    detail: str | None  # None as it ends
+    time_s: float
+
+
+class LaneCleared(NamedTuple):
+    lane: int
+    products: set[str]
+
+
+Entry = Outcome | FaultChange | LaneCleared
+
+
+class Journal:
+    def __init__(self, folder: Path, max_bytes: float) -> None:
+        """Settles what the last run left open."""
+        self.database = database = connect(folder, may_write=True)
+        page_bytes = database.execute("PRAGMA page_size").fetchone()[0]
+        self._most_pages = (1 - WAL_SHARE) * max_bytes / page_bytes
+        database.execute(f"PRAGMA wal_autocheckpoint = {int(min(1000, 1 + WAL_SHARE * max_bytes / page_bytes / 2))}")
+        with database:
+            database.execute(
+                f"INSERT INTO cartons ({CARTON_COLUMNS}) SELECT {CARTON_COLUMNS} FROM underway ORDER BY item"
+            )
+            database.execute("DELETE FROM underway")
+            last_alive = "ifnull((SELECT value FROM notes WHERE key = 'alive_s'), 0)"
+            database.execute(f"UPDATE faults SET end_s = max(start_s, {last_alive}) WHERE end_s IS NULL")
+        self._open_faults: dict[Fault, int | None] = {}
+
+    def lane_contents(self) -> list[tuple[int, str]]:
+        return [tuple(row) for row in self.database.execute("SELECT lane, product FROM lane_contents")]
+
+    def write(self, entries: Iterable[Entry], now_s: float, to_wall_s: float) -> list[tuple[int, Outcome]]:
+        """Returns the ids that final outcomes were given. `to_wall_s` takes the entries' times to Unix time."""
+        recorded, open_faults = [], dict(self._open_faults)
+        with self.database as database:
+            for entry in entries:
+                if isinstance(entry, FaultChange):
+                    self._write_fault(entry, entry.time_s + to_wall_s, open_faults)
+                elif isinstance(entry, LaneCleared):
+                    gone = [(entry.lane, product) for product in entry.products]
+                    database.executemany("DELETE FROM lane_contents WHERE lane = ? AND product = ?", gone)
+                elif (record_id := self._write_carton(entry, _values(entry, to_wall_s))) is not None:
+                    recorded.append((record_id, entry))
+            database.execute("REPLACE INTO notes VALUES ('alive_s', ?)", [now_s + to_wall_s])
+        self._open_faults = open_faults
+        return recorded
+
+    def prune(self) -> None:
+        """Past the cap, some of the oldest records go. Their totals stay until nothing else is left to remove."""
+        database = self.database
+        if database.execute("PRAGMA page_count").fetchone()[0] <= self._most_pages:
+            return
+        with database:
+            first, last = database.execute(
+                "SELECT (SELECT min(id) FROM cartons), (SELECT max(id) FROM cartons)"
+            ).fetchone()
+            rows = 0 if first is None else last - first + 1
+            database.execute("DELETE FROM cartons WHERE id < ?", [(first or 0) + min(PRUNED_AT_ONCE, rows // 4)])
+            oldest_s = database.execute("SELECT min(time_s) FROM cartons").fetchone()[0] or 0
+            faults = database.execute("SELECT ifnull(max(id) - min(id), 0) FROM faults").fetchone()[0]
+            database.execute(
+                "DELETE FROM faults WHERE id IN (SELECT id FROM faults WHERE end_s < ? ORDER BY id LIMIT ?)",
+                [oldest_s if faults <= rows else float("inf"), min(PRUNED_AT_ONCE, 1 + faults // 4)],
+            )
+            if rows < PRUNED_AT_ONCE:
+                first_quarter = "(SELECT min(quarter) FROM totals)"
+                database.execute(
+                    f"DELETE FROM totals WHERE quarter < min({first_quarter} + 96, ?)", [oldest_s // QUARTER_S]
+                )
+        database.executescript("PRAGMA incremental_vacuum")
+
+    def close(self) -> None:
+        self.database.close()
+
+    def _write_carton(self, outcome: Outcome, values: Sequence[object]) -> int | None:
+        marks, item = ", ".join("?" * len(values)), outcome.sighting.id
+        if outcome.is_final:
+            self.database.execute("DELETE FROM underway WHERE item = ?", [item])
+            return self.database.execute(f"INSERT INTO cartons ({CARTON_COLUMNS}) VALUES ({marks})", values).lastrowid
+        self.database.execute(f"REPLACE INTO underway (item, {CARTON_COLUMNS}) VALUES (?, {marks})", [item, *values])
+        in_lane = [outcome.bound_for, outcome.sighting.verdict.product]
+        self.database.execute("INSERT OR IGNORE INTO lane_contents VALUES (?, ?)", in_lane)
+        return None
+
+    def _write_fault(self, change: FaultChange, wall_s: float, open_faults: dict[Fault, int | None]) -> None:
+        self.database.execute("UPDATE faults SET end_s = ? WHERE id = ?", [wall_s, open_faults.pop(change.fault, None)])
+        if change.detail is not None:
+            insert = "INSERT INTO faults (fault, detail, start_s) VALUES (?, ?, ?)"
+            open_faults[change.fault] = self.database.execute(insert, [change.fault, change.detail, wall_s]).lastrowid
+
+
+def _values(outcome: Outcome, to_wall_s: float) -> list[object]:
+    sighting, verdict = outcome.sighting, outcome.sighting.verdict
+    seen = [round(sighting.time_s + to_wall_s, 3), verdict.product, round(verdict.confidence, 4)]
+    fate = [outcome.lane, outcome.reason, outcome.bound_for, outcome.plc_said]
+    return [*seen, *map(round, sighting.size_mm), *fate, sighting.model]

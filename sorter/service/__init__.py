@@ -1,0 +1,1 @@
+"""Threads, queues and signals around the core."""

@@ -1,0 +1,285 @@
+"""The running station. Camera, PLC link, core and disk each have a thread; the caller's watches and reports.
+
+When a queue is full its oldest entry is dropped, so no thread ever waits for another.
+"""
+
+import secrets
+import sys
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import structlog
+
+from sorter.config.station import StationConfig, load_station
+from sorter.control.gates import Output, Reading
+from sorter.devices.camera import open_camera
+from sorter.devices.modbus import Modbus
+from sorter.devices.relay import link_for
+from sorter.errors import BadInputError, DeviceError, SorterError
+from sorter.faults import FAULTS, Effect, Fault
+from sorter.journal.blackbox import BlackBox, Circumstances, pack
+from sorter.journal.state import State
+from sorter.journal.writer import FaultChange, LaneCleared
+from sorter.records import Frame, Outcome
+from sorter.service.faultlog import FaultLog
+from sorter.service.programme import load_programme
+from sorter.service.scribe import Scribe
+from sorter.service.workers import Workers, notify
+from sorter.station import Station, gates_for
+from sorter.vision.look import Look
+
+RETRY_S, CYCLE_S, REPORT_S = 0.25, 0.05, 0.05
+SHUTDOWN_S = 1.0  # to learn from the PLC what became of the cartons on their way
+CORE_PATIENCE_S, DEVICE_PATIENCE_S, DISK_PATIENCE_S = 3.0, 30.0, 120.0
+BLACK_BOX_EVERY_S = 300  # for one kind of fault
+LIVE_SETTINGS = {"routes", "model", "damage_model", "allow_strangers"}
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+
+class Service:
+    def __init__(self, state: State, config: StationConfig, model: Path | None = None) -> None:
+        """Refuses bad settings here, before there is any connection to the PLC. `model` overrides the file's."""
+        self.state, self.model_override = state, model
+        self.config = config = self._with_override(config)
+        self.workers = Workers()
+        self.frames_seen = self.frames_dropped = 0
+        self.frame_times_s: deque[float] = deque(maxlen=4096)
+        self.counts: Counter[tuple[object, ...]] = Counter()  # by product, lane and reason
+        self.last_look: Look | None = None
+        self.on_sighting: Callable[[Outcome], object] | None = None  # in the core's thread, with its picture
+        programme, self._camera = load_programme(config), open_camera(config.camera)
+        self.warnings: dict[Fault, str] = {}
+        self.scribe = Scribe(state, config, self.warnings)
+        gates, self._landmarks = gates_for(config, lambda: secrets.randbits(16)), state.landmarks(config)
+        self.station = Station(config, programme, gates, time.monotonic(), self.scribe.lane_contents, self._landmarks)
+        self._box, self._boxed_s = BlackBox(self.station.watcher.view), dict.fromkeys(Fault, -BLACK_BOX_EVERY_S * 1.0)
+        self.station.watcher.on_look = self._keep_look
+        self._frames: deque[Frame] = deque(maxlen=4)
+        self._readings: deque[Reading | DeviceError] = deque(maxlen=512)
+        self._requests: deque[Callable[[], None]] = deque()
+        self._fault_changes: deque[FaultChange] = deque(maxlen=1000)
+        self._faults: dict[Fault, str] = {}
+        self._output = Output()
+        self._wake_core, self._wake_link, self._reloading = threading.Event(), threading.Event(), threading.Lock()
+        self.is_stopping = self._has_stopped = False
+
+    def stop(self) -> None:
+        """Safe to call from a signal handler or another thread."""
+        self.is_stopping = True
+
+    def run(self, on_record: Callable[[int, Outcome], object]) -> None:
+        """Sorts until `stop` is called or a recording ends."""
+        sys.setswitchinterval(0.001)  # the longest that one thread's Python can keep another waiting
+        start, fault_log = self.workers.start, FaultLog(time.monotonic())
+        core, link = start("core", self._run_core, CORE_PATIENCE_S), start("link", self._run_link, DEVICE_PATIENCE_S)
+        start("camera", self._run_camera, DEVICE_PATIENCE_S)
+        records = start("journal", self.scribe.write_records, DISK_PATIENCE_S)
+        start("files", self.scribe.do_chores, DISK_PATIENCE_S)
+        notify("READY=1")
+        log.info("ready")
+
+        def report() -> None:
+            while self._fault_changes:
+                fault_log.tell(self._fault_changes.popleft())
+            while self.scribe.recorded:
+                record_id, outcome = self.scribe.recorded.popleft()
+                self.counts[outcome.sighting.verdict.product, outcome.lane, outcome.reason] += 1
+                on_record(record_id, outcome)
+
+        try:
+            while not self.is_stopping and self.workers.are_well():
+                time.sleep(REPORT_S)
+                report()
+                fault_log.tick(time.monotonic())
+        finally:
+            notify("STOPPING=1")
+            self.stop()
+            core.join(SHUTDOWN_S + 1)
+            self._has_stopped = True
+            self.scribe.close()
+            link.join(1)
+            records.join(5)
+            with suppress(TimeoutError):
+                self.scribe.later(lambda: None).result(3)
+        report()
+        if self.workers.failure:
+            raise self.workers.failure
+
+    def ask(self, question: Callable[[Station], T]) -> T:
+        """Has the core's thread do it between two frames."""
+        future: Future[T] = Future()
+
+        def answer() -> None:
+            try:
+                future.set_result(question(self.station))
+            except SorterError as error:
+                future.set_exception(error)
+
+        self._requests.append(answer)
+        self._wake_core.set()
+        try:
+            return future.result(CORE_PATIENCE_S)
+        except TimeoutError:
+            raise SorterError("The station is stopping.") from None
+
+    def lane_cleared(self, lane: int) -> None:
+        self.ask(lambda station: self.scribe.add(LaneCleared(lane, station.lane_cleared(lane))))
+
+    def save_black_box(self) -> object:
+        return self.ask(lambda _: self._save_black_box("request")).result()
+
+    def reload(self, edit: Callable[[Callable[[StationConfig], Any]], object] | None = None) -> None:
+        """Takes new routes or a new model. `edit` changes the file first, once the check it is given has passed."""
+        loaded = []
+
+        def check(config: StationConfig) -> None:
+            config = self._with_override(config)
+            if fixed := [
+                key for key, value in config if key not in LIVE_SETTINGS and value != getattr(self.config, key)
+            ]:
+                raise BadInputError(f"`{fixed[0]}` has changed in the station file, and that needs a restart.")
+            loaded.append((config, load_programme(config)))
+
+        with self._reloading:
+            if edit:
+                edit(check)
+            else:
+                check(load_station(self.state.station_file))
+            config, programme = loaded[-1]
+            self.ask(lambda station: station.change(programme))
+            self.config = config
+            self.warnings.pop(Fault.BAD_RELOAD, None)
+        log.info("reloaded", model=programme.model)
+
+    def reload_or_warn(self) -> None:
+        try:
+            self.reload()
+        except (SorterError, OSError) as error:
+            self.warnings[Fault.BAD_RELOAD] = str(error)
+
+    def _with_override(self, config: StationConfig) -> StationConfig:
+        return config.model_copy(update={"model": self.model_override or config.model})
+
+    def _run_core(self) -> Iterator[None]:
+        try:
+            while not self.is_stopping:
+                self._cycle()
+                yield
+            self.station.begin_shutdown()
+            deadline_s = time.monotonic() + SHUTDOWN_S
+            while not self.station.is_settled and time.monotonic() < deadline_s:
+                self._cycle()
+                yield
+        finally:
+            self.station.finish()
+            self._hand_over(time.monotonic(), {})
+
+    def _cycle(self) -> None:
+        if not self._frames:
+            self._wake_core.wait(CYCLE_S)
+        self._wake_core.clear()
+        station, began_s = self.station, time.monotonic()
+        while self._requests:
+            self._requests.popleft()()
+        while self._readings:
+            if isinstance(reading := self._readings.popleft(), DeviceError):
+                station.on_link_error(reading)
+            else:
+                self._box.keep_reading(reading)
+                station.on_reading(reading)
+        frame = self._frames.popleft() if self._frames else None
+        if frame and not self.is_stopping:
+            station.on_frame(frame)
+        before, self._output = self._output, station.cycle(time.monotonic(), self.warnings.copy())
+        if self._output.news != before.news:
+            self._wake_link.set()
+        now_s = time.monotonic()
+        if frame:
+            self.frame_times_s.append(now_s - began_s)
+        self._hand_over(now_s, station.faults)
+
+    def _keep_look(self, look: Look) -> None:
+        self.last_look = look
+        self._box.keep_look(look)
+
+    def _hand_over(self, now_s: float, faults: dict[Fault, str]) -> None:
+        for outcome in self.station.take_outcomes():
+            self._box.keep_outcome(outcome)
+            self.scribe.add(outcome)
+            if self.on_sighting:
+                self.on_sighting(outcome)
+        if faults != self._faults:
+            self._note_faults(now_s, faults)
+        mount = self.station.watcher.mount
+        if mount and mount.landmarks and self._landmarks is None:
+            self._landmarks = mount.landmarks
+            if len(mount.landmarks.patches):
+                self.scribe.later(partial(self.state.keep_landmarks, self.config, mount.landmarks))
+
+    def _note_faults(self, now_s: float, faults: dict[Fault, str]) -> None:
+        before, self._faults = self._faults, faults
+        for fault in Fault:
+            detail = faults.get(fault)
+            # A device's errors vary from try to try, so only the first is news.
+            is_same_news = detail and before.get(fault) and fault not in (Fault.LANE_DRAINING, Fault.BAD_RELOAD)
+            if detail == before.get(fault) or is_same_news:
+                continue
+            self.scribe.add(change := FaultChange(fault, detail, now_s))
+            self._fault_changes.append(change)
+            is_grave = detail is not None and FAULTS[fault].effect in (Effect.STOP, Effect.REJECT_ALL)
+            if is_grave and self._box.has_seen_belt and now_s - self._boxed_s[fault] > BLACK_BOX_EVERY_S:
+                self._boxed_s[fault] = now_s
+                self._save_black_box(fault)
+
+    def _save_black_box(self, cause: str) -> "Future[object]":
+        circumstances = Circumstances.of(
+            self.config, self.station.programme.model, self.station.lanes.contents(), self.station.is_teaching
+        )
+        return self.scribe.keep_black_box(cause, partial(pack, self._box.snapshot(), circumstances))
+
+    def _run_camera(self) -> Iterator[None]:
+        while not self.is_stopping:
+            try:
+                with closing(self._camera.frames()) as frames:
+                    for frame in frames:
+                        self.frames_seen += 1
+                        self.frames_dropped += len(self._frames) == self._frames.maxlen
+                        self._frames.append(frame)
+                        self._wake_core.set()
+                        yield
+                        if self.is_stopping:
+                            break
+                self.stop()
+            except DeviceError as error:
+                self.station.camera_error = str(error)
+                time.sleep(RETRY_S)
+                yield
+
+    def _run_link(self) -> Iterator[None]:
+        with closing(Modbus(self.config.plc)) as bus:
+            link, failures = link_for(self.config, bus, time.monotonic), 0
+            while not self._has_stopped:
+                self._wake_link.wait(link.wait_s(self._output))
+                self._wake_link.clear()
+                try:
+                    if reading := link.step(self._output):
+                        self._readings.append(reading)
+                        self._wake_core.set()
+                        failures = 0
+                except DeviceError as error:
+                    self._readings.append(error)
+                    failures += 1
+                    time.sleep(RETRY_S * (failures > 2))  # one lost reply must not cost a carton
+                yield
+            if self.config.relay:
+                with suppress(DeviceError):
+                    link.step(Output())  # brings home any gate that is out
