@@ -1,13 +1,18 @@
 """The reference pages say what the code does."""
 
 import re
+from typing import get_args
 
 from helpers import ROOT
 
 from sorter.cli import app
-from sorter.config.station import BeltConfig, CameraConfig, GateConfig, PlcConfig, StationConfig
-from sorter.records import FAULTS, REASONS, Fault, Reason
-from sorter.sim.scenario import NEEDS, SCENARIOS, load_scenario
+from sorter.config.station import StationConfig
+from sorter.config.toml import Settings
+from sorter.control.registers import Result
+from sorter.faults import FAULTS, Fault
+from sorter.records import REASONS, Reason
+from sorter.sim.events import NEEDS
+from sorter.sim.scenario import SCENARIOS, load_scenario
 
 
 def page(name):
@@ -20,15 +25,20 @@ def test_every_reason_and_fault_is_listed():
     assert all(f"| {bit} | `{fault}` | {' | '.join(FAULTS[fault])} |" in text for bit, fault in enumerate(Fault))
 
 
+def settings_of(table, prefix=""):
+    for key, field in table.model_fields.items():
+        kinds = [field.annotation, *get_args(field.annotation)]
+        inner = [kind for kind in kinds if type(kind) is type(Settings) and issubclass(kind, Settings)]
+        yield from settings_of(inner[0], f"{prefix}{key}.") if inner else [(prefix + key, field)]
+
+
 def test_settings_and_their_defaults_are_listed():
-    tables = {"camera": CameraConfig, "belt": BeltConfig, "plc": PlcConfig, "gates": GateConfig}
-    fields = {key: field for key, field in StationConfig.model_fields.items() if key not in tables}
-    fields |= {f"{name}.{key}": field for name, table in tables.items() for key, field in table.model_fields.items()}
+    fields = dict(settings_of(StationConfig))
     listed = dict(re.findall(r"^\| `([\w.]+)` \|([^|]*)\|", page("station-file.md"), re.MULTILINE))
     assert listed.keys() == fields.keys()
     for key, field in fields.items():
         if field.default is not None:
-            assert listed[key].strip(" `") == ("" if field.is_required() else str(field.default)), key
+            assert listed[key].strip(" `") == ("" if field.is_required() else str(field.default).lower()), key
 
 
 def test_every_scenario_loads_and_is_listed():
@@ -39,5 +49,28 @@ def test_every_scenario_loads_and_is_listed():
 
 
 def test_every_command_is_listed():
-    listed = set(re.findall(r"^\| `sorter (\w+)", page("commands.md"), re.MULTILINE))
-    assert listed == {command.callback.__name__ for command in app.registered_commands}
+    listed = set(re.findall(r"^\| `sorter ([a-z]+(?: [a-z]+)?)\b", page("commands.md"), re.MULTILINE))
+    commands = {command.callback.__name__ for command in app.registered_commands}
+    for group in app.registered_groups:
+        commands |= {
+            group.name,
+            *(f"{group.name} {each.callback.__name__}" for each in group.typer_instance.registered_commands),
+        }
+    assert listed == commands
+
+
+def test_every_result_of_the_plc_is_listed():
+    assert all(f"| {result.value} | {result.name.lower().replace('_', ' ')}" in page("plc.md") for result in Result)
+
+
+def test_every_link_between_pages_leads_somewhere():
+    for path in [ROOT / "README.md", ROOT / "plc" / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text(encoding="utf-8")):
+            target = path.parent / file if file else path
+            assert target.exists(), (path.name, file)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles], (
+                    path.name,
+                    anchor,
+                )

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from sorter.cli import line, recognition, trials
+from sorter.cli import calibrate, line, operate, recognition, report, teach, trials
 from sorter.errors import SorterError
 
 app = typer.Typer(
@@ -25,9 +25,17 @@ for command in (
     recognition.classify,
     recognition.evaluate,
     line.init,
+    line.check,
     line.run,
+    operate.page,
+    operate.route,
+    operate.cleared,
+    operate.blackbox,
+    report.report,
 ):
     app.command()(command)
+app.add_typer(calibrate.app, name="calibrate")
+app.add_typer(teach.app, name="teach")
 
 
 def main() -> None:

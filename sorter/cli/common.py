@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,10 +12,13 @@ import typer
 from sorter.errors import BadInputError
 
 if TYPE_CHECKING:
+    from sorter.calibration.finding import Finding
+    from sorter.config.station import Point
     from sorter.records import Verdict
     from sorter.vision.recognise import Recogniser
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines, and nothing else, on standard output.")]
+StationFile = Annotated[Path, typer.Option("--config", "-c", help="The station file, or its folder.")]
 ModelFile = Annotated[Path | None, typer.Option("--model", help="A model file, in place of the shipped one.")]
 Pictures = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Save a picture of each reject, marked where it differs.")
@@ -27,15 +30,40 @@ def print_json(record: Mapping[str, object]) -> None:
     print(json.dumps(record, ensure_ascii=False), flush=True)
 
 
+def print_findings(findings: "Iterable[Finding]", as_json: bool) -> None:
+    """Each as it comes. Any that has failed makes the exit code 1."""
+    has_failed = False
+    for finding in findings:
+        has_failed |= finding.level == "fail"
+        if as_json:
+            print_json({"name": finding.name, "level": finding.level, "text": finding.text} | finding.values)
+        else:
+            print(
+                f"{finding.level.upper() if finding.level != 'ok' else 'ok':5}{finding.name:16}{finding.text}",
+                flush=True,
+            )
+    if has_failed:
+        raise typer.Exit(1)
+
+
+def print_table(rows: list[dict[str, object]], numeric: int) -> None:
+    """The last `numeric` columns stand to the right. Chinese letters count as two cells."""
+    from rich.cells import cell_len
+
+    lines = [list(rows[0]), *(["-" if value is None else str(value) for value in row.values()] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    print()
+    for line in lines:
+        padded = [(cell, " " * (width - cell_len(cell))) for cell, width in zip(line, widths, strict=True)]
+        print(
+            "  ".join([cell + gap for cell, gap in padded[:-numeric]] + [gap + cell for cell, gap in padded[-numeric:]])
+        )
+
+
 def load_recogniser(path: Path | None, damage_model: Path | None = None) -> "Recogniser":
-    import cv2
+    from sorter.service import programme
 
-    from sorter.files import SHIPPED_MODEL
-    from sorter.vision.model import read_model
-    from sorter.vision.recognise import Recogniser
-
-    cv2.setNumThreads(1)  # the pictures are small, and a pool's threads would spin
-    return Recogniser(read_model(path or SHIPPED_MODEL), read_model(damage_model) if damage_model else None)
+    return programme.load_recogniser(path, damage_model)
 
 
 def start_logging(level: str = "info") -> None:
@@ -95,3 +123,13 @@ def numbers(option: str, text: str, example: str) -> list[float]:
     if len(values) != count or not all(abs(value) < 1e5 for value in values):
         raise BadInputError(f"{option} is {text}. Give {count} numbers with commas between them, like {example}.")
     return values
+
+
+def corners(option: str, text: str) -> "list[Point]":
+    from sorter.config.station import check_corners
+
+    values = numbers(option, text, "0,0,0,479,639,479,639,0")
+    try:
+        return check_corners(list(zip(values[::2], values[1::2], strict=True)))
+    except ValueError as error:
+        raise BadInputError(f"{option}: {error}") from error

@@ -1,14 +1,21 @@
-"""Commands for a real line: init, run."""
+"""Commands for a real line: init, check, run."""
 
+import os
 import signal
-import time
+import sys
+import threading
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sorter.cli.common import AsJson, ModelFile, Pictures, load_recogniser, print_json, save_evidence, start_logging
-from sorter.errors import BadInputError
+from sorter.cli.common import AsJson, ModelFile, StationFile, print_findings, print_json, start_logging
+from sorter.errors import BadInputError, SorterError
+
+if TYPE_CHECKING:
+    from sorter.records import Outcome
+    from sorter.service.running import Service
 
 
 def init(
@@ -22,37 +29,85 @@ def init(
         raise BadInputError(f"{path} is there already, and was left as it is. Give another folder.")
     with replacing(path) as scratch:
         scratch.write_bytes((ASSETS / "calibration" / "station.toml").read_bytes())
-    print(f"Wrote {path}. It describes the simulated line of `sorter simulate standard --serve`; edit it for yours.")
+    print(f"Wrote {path}. It describes the simulated line of `sorter simulate standard --serve`.")
+    print(f"For a real line, go on with: sorter calibrate -c {folder}")
 
 
-def run(
-    config: Annotated[Path, typer.Option("--config", "-c", help="The station file, or its folder.")],
-    model: ModelFile = None,
-    pictures: Pictures = None,
-    as_json: AsJson = False,
-) -> None:
-    """Run the station, until Ctrl-C or SIGTERM."""
+def check(config: StationFile, as_json: AsJson = False) -> None:
+    """Try the station file, the camera and the PLC, and work out whether the line can be sorted. No gate moves."""
+    from itertools import chain
+
+    from sorter.calibration.check import check_station
+    from sorter.calibration.finding import Finding
+    from sorter.config.station import load_station, station_file
+    from sorter.devices.camera import open_camera
+    from sorter.journal.state import State
+    from sorter.service.programme import load_programme
+
+    state = State(station_file(config))
+    settings = load_station(state.station_file)
+    products = load_programme(settings).recogniser.card.products
+    open_camera(settings.camera)
+    unrouted = [product for product in products if product not in settings.routes]
+    text = f"{len(settings.gates)} gates and {len(products)} products."
+    first = Finding(
+        "station file", "warn" if unrouted else "ok", text + bool(unrouted) * f" No lane: {', '.join(unrouted)}."
+    )
+    with state.locked():
+        print_findings(chain([first], check_station(settings, state.landmarks(settings))), as_json)
+
+
+def run(config: StationFile, model: ModelFile = None, as_json: AsJson = False) -> None:
+    """Run the station and its page, until Ctrl-C or SIGTERM. SIGHUP reloads routes and model."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
     import structlog
 
-    from sorter.config.station import load_station
-    from sorter.records import Outcome
-    from sorter.service import Service
+    from sorter.config.station import load_station, station_file
+    from sorter.journal.state import State
+    from sorter.service.running import Service
 
-    settings = load_station(config / "station.toml" if config.is_dir() else config)
-    service = Service(settings, load_recogniser(model or settings.model, settings.damage_model))
-    for signal_number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(signal_number, lambda *_: service.stop())
+    state = State(station_file(config))
+    settings = load_station(state.station_file)
     start_logging()
     log = structlog.get_logger()
 
-    def report(outcome: Outcome) -> None:
-        log.info("carton", **outcome.as_json())
+    def report(record_id: int, outcome: "Outcome") -> None:
+        record = (
+            {"id": record_id} | outcome.sighting.verdict.as_json() | {"lane": outcome.lane, "reason": outcome.reason}
+        )
         if as_json:
-            print_json(outcome.as_json())
-        try:
-            save_evidence(pictures, f"{time.strftime('%Y%m%d-%H%M%S')}-{outcome.sighting.id}", outcome.sighting.verdict)
-        except (BadInputError, OSError) as error:  # a full disk does not stop the sorting
-            log.warning("picture not saved", cause=str(error))
+            print_json(record)
+        elif sys.stderr.isatty():  # elsewhere the journal has them, and a log would grow without end
+            log.info("carton", **{key: str(value) for key, value in record.items() if value is not None})
 
-    service.run(report)
-    log.info("stopped")
+    with state.locked():
+        service = Service(state, settings, model)
+        for signal_number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(signal_number, lambda *_: service.stop())
+        signal.signal(signal.SIGHUP, lambda *_: threading.Thread(target=service.reload_or_warn, daemon=True).start())
+        exit_code = 0
+        try:
+            serve(service, report, lambda address: log.info("page", address=address))
+        except SorterError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            exit_code = error.exit_code
+        log.info("stopped")
+    sys.stdout.flush()
+    os._exit(exit_code)  # a camera's thread may be deep in a library, where Python's own exit would abort or wait
+
+
+def serve(
+    service: "Service", on_record: Callable[[int, "Outcome"], object], on_address: Callable[[str], object]
+) -> None:
+    """Runs the service with its page, and with its MQTT events if it has any."""
+    from sorter.service.running import DISK_PATIENCE_S
+    from sorter.web.server import serving
+
+    with serving(service) as address:
+        on_address(address)
+        if service.config.mqtt:
+            from sorter.service.events import Publisher
+
+            publisher = Publisher(service.config.mqtt, service.state.folder, service.warnings)
+            service.workers.start("events", publisher.publish, DISK_PATIENCE_S)
+        service.run(on_record)

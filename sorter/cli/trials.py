@@ -2,10 +2,10 @@
 
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
-from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,8 +14,8 @@ from sorter.cli.common import (
     ModelFile,
     Pictures,
     Seed,
+    corners,
     load_recogniser,
-    numbers,
     print_json,
     progress_bar,
     save_evidence,
@@ -24,7 +24,7 @@ from sorter.cli.common import (
 from sorter.errors import BadInputError
 
 if TYPE_CHECKING:
-    from sorter.config.station import Point
+    from sorter.config.station import StationConfig
     from sorter.sim.line import Line
     from sorter.trials.result import Result
 
@@ -37,28 +37,50 @@ def demo(
     model: ModelFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the whole station on a simulated line, in real time."""
+    """Run the whole station and its page on a simulated line, in real time."""
+    import threading
+    from tempfile import TemporaryDirectory
+
+    from sorter.cli.line import serve
+    from sorter.config.station import load_station
+    from sorter.journal.state import State
     from sorter.records import Outcome
+    from sorter.service.running import Service
     from sorter.sim.catalogue import drawn_catalogue
     from sorter.sim.scenario import load_scenario
-    from sorter.trials.live import run_live
+    from sorter.trials.commission import station_for
+    from sorter.trials.live import remote_line, station_toml
 
-    recogniser = load_recogniser(model)
+    products, catalogue = load_recogniser(model).card.products, drawn_catalogue()
+    scenario = load_scenario("standard", {"cartons": cartons})
     start_logging("error")  # each reject shows its reason
-    print(
-        f"{cartons} cartons ride a simulated belt at 1.5 m/s, past 13 gates driven over Modbus TCP.",
-        file=sys.stderr,
-    )
-    counter = count(1)
-    with progress_bar("Cartons") as update:
+    print(f"{cartons} cartons ride a simulated belt at 1.5 m/s, past 13 gates driven over Modbus TCP.", file=sys.stderr)
+    with TemporaryDirectory(prefix="sorter-demo-") as folder, remote_line(scenario, catalogue, seed) as line:
+        state = State(Path(folder, "station.toml"))
+        own = {"model": model.absolute() if model else None, "allow_strangers": True}
+        state.station_file.write_text(
+            station_toml(station_for(scenario, catalogue, products, line.devices | own)), "utf-8"
+        )
+        service = Service(state, load_station(state.station_file))
 
-        def show(outcome: Outcome) -> None:
-            number = next(counter)
-            where = f"lane {outcome.lane}" if outcome.lane else f"reject: {outcome.reason}"
-            print(f"{number:4}  {outcome.sighting.verdict.product or '?':28} {where}", file=sys.stderr)
-            update(number, cartons)
+        def stop_at_the_end() -> None:
+            line.wait_for_the_end()
+            service.stop()
 
-        result = run_live(load_scenario("standard", {"cartons": cartons}), drawn_catalogue(), seed, recogniser, show)
+        threading.Thread(target=stop_at_the_end, daemon=True).start()
+        with progress_bar("Cartons") as update:
+
+            def show(number: int, outcome: Outcome) -> None:
+                where = f"lane {outcome.lane}" if outcome.lane else f"reject: {outcome.reason}"
+                print(f"{number:4}  {outcome.sighting.verdict.product or '?':28} {where}", file=sys.stderr)
+                update(number, cartons)
+
+            serve(
+                service,
+                show,
+                lambda address: print(f"The operator's page: {address}/#token={state.token()}", file=sys.stderr),
+            )
+        result = line.result(state.folder)
     _print_result(result, as_json)
 
 
@@ -76,6 +98,10 @@ def simulate(
     video: Annotated[Path | None, typer.Option(help="Write the frames to this .mp4, .avi or .mkv file.")] = None,
     pictures: Pictures = None,
     serve: Annotated[bool, typer.Option("--serve", help="Run only the line, in real time, for `sorter run`.")] = False,
+    station: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="With --serve: use free ports, and write DIR/station.toml for them."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a scenario in virtual time, and score where the cartons land."""
@@ -89,6 +115,8 @@ def simulate(
 
     if serve and (video or model or pictures):
         raise BadInputError("--serve runs no station and writes no video. Leave out --model, --video and --pictures.")
+    if station and (not serve or (station / "station.toml").exists()):
+        raise BadInputError("--station goes with --serve, and writes a new station file. Give a folder that has none.")
     plan = load_scenario(scenario, {"cartons": cartons} if cartons else {})
     catalogue = photo_catalogue(faces) if faces else drawn_catalogue()
     recogniser = load_recogniser(model)
@@ -97,7 +125,10 @@ def simulate(
         recogniser = load_recogniser(model, Path(scenario).parent / config.damage_model)
     line = Line(plan, catalogue, seed)
     if serve:
-        _print_result(_serve(line), as_json)
+        _print_result(
+            _serve(line, station, lambda devices: station_for(plan, catalogue, recogniser.card.products, devices)),
+            as_json,
+        )
         return
     run = VirtualRun(line, config, recogniser)
     with ExitStack() as stack:
@@ -105,15 +136,17 @@ def simulate(
         update = stack.enter_context(progress_bar("Cartons"))
 
         def on_outcome(outcome: Outcome) -> None:
-            update(len(run.outcomes), plan.cartons)
-            save_evidence(pictures, outcome.sighting.id, outcome.sighting.verdict)
+            if outcome.is_final:
+                update(len(run.outcomes), plan.cartons)
+                save_evidence(pictures, outcome.sighting.id, outcome.sighting.verdict)
 
-        result = run.run(on_frame=lambda frame: write and write(frame.image_bgr), on_outcome=on_outcome)
+        run.on_outcome = on_outcome
+        result = run.run(on_frame=lambda frame: write and write(frame.image_bgr))
     _print_result(result, as_json)
 
 
 def replay(
-    video: Annotated[Path, typer.Argument(help="A video file, or a folder of frames.")],
+    video: Annotated[Path, typer.Argument(help="A video file, a folder of frames, or a black box.")],
     belt: Annotated[
         str | None,
         typer.Option(
@@ -136,11 +169,14 @@ def replay(
 
     if annotate and annotate.resolve() == video.resolve():
         raise BadInputError("--annotate would replace the video itself. Give another name.")
+    if video.suffix == ".blackbox":
+        _replay_black_box(video, model, annotate, pictures, as_json)
+        return
     if video.suffix.lower() in PICTURE_SUFFIXES - {".gif"} and video.is_file():
         raise BadInputError(f"{video} is one picture. Give a video or a folder of frames, or use `sorter classify`.")
     recording = Recording(video, fps)
     height, width = recording.first_bgr.shape[:2]
-    view = BeltView.unmeasured(_corners(belt or f"0,0,0,{height - 1},{width - 1},{height - 1},{width - 1},0"))
+    view = BeltView.unmeasured(corners("--belt", belt or f"0,0,0,{height - 1},{width - 1},{height - 1},{width - 1},0"))
     recogniser = load_recogniser(model)
     items = named = 0
     with ExitStack() as stack:
@@ -150,7 +186,7 @@ def replay(
         for sighting in run_replay(recording, view, recogniser, write):
             items, named = items + 1, named + (sighting.verdict.product is not None)
             save_evidence(pictures, sighting.id, sighting.verdict)
-            time_s = round(sighting.crossed_s or 0, 3)
+            time_s = round(sighting.time_s, 3)
             if as_json:
                 print_json({"id": sighting.id, "time_s": time_s} | sighting.verdict.as_json())
             else:
@@ -163,30 +199,70 @@ def replay(
         )
 
 
-def _corners(text: str) -> "list[Point]":
-    from sorter.config.station import check_corners
+def _replay_black_box(
+    path: Path, model: Path | None, annotate: Path | None, pictures: Path | None, as_json: bool
+) -> None:
+    from sorter.devices.video import video_writer
+    from sorter.journal.blackbox import KeptLook, unpack
+    from sorter.service.programme import model_name
+    from sorter.trials.blackbox import replay_black_box
 
-    values = numbers("--belt", text, "0,0,0,479,639,479,639,0")
-    try:
-        return check_corners(list(zip(values[::2], values[1::2], strict=True)))
-    except ValueError as error:
-        raise BadInputError(f"--belt: {error}") from error
+    saved = unpack(path)
+    circumstances = saved.contents.circumstances
+    own_model, damage_model = (
+        Path(file) if (file := circumstances.station.get(key)) else None for key in ("model", "damage_model")
+    )
+    recogniser = load_recogniser(model or own_model, damage_model)
+    if model_name(model or own_model) != circumstances.model:
+        print(f"The station ran another model, {circumstances.model}. Give it with --model.", file=sys.stderr)
+    items = same = 0
+    with ExitStack() as stack:
+        size_px = next((event.size_px for event in saved.contents.events if isinstance(event, KeptLook)), None)
+        write = stack.enter_context(video_writer(annotate, 30, size_px)) if annotate and size_px else None
+        for replayed in replay_black_box(saved, recogniser, write):
+            sighting, decision = replayed.outcome.sighting, replayed.outcome.decision
+            items, same, time_s = items + 1, same + replayed.is_same, round(replayed.time_s, 3)
+            save_evidence(pictures, sighting.id, sighting.verdict)
+            lane, reason = (decision, None) if isinstance(decision, int) else (None, decision)
+            if as_json:
+                fate = {"lane": lane, "reason": reason, "as_recorded": replayed.is_same}
+                print_json({"id": sighting.id, "time_s": time_s} | sighting.verdict.as_json() | fate)
+            else:
+                was = replayed.recorded
+                other = (
+                    f"  (the station: {was.product or '?'}, {was.decision})"
+                    if was
+                    else "  (the station had not decided)"
+                )
+                where = f"lane {lane}" if lane else f"reject: {reason}"
+                print(
+                    f"{time_s:8.2f} s  {sighting.verdict.product or '?':28} {where}{'' if replayed.is_same else other}"
+                )
+    print(f"Items: {items}. Decided as the station did: {same}.", file=sys.stderr)
 
 
-def _serve(line: "Line") -> "Result":
+def _serve(line: "Line", folder: Path | None, settings_for: "Callable[[dict[str, Any]], StationConfig]") -> "Result":
+    from sorter.files import replacing
     from sorter.sim.score import score
     from sorter.sim.server import LineServer
-    from sorter.trials.result import Result
+    from sorter.trials.live import devices_of, judge_served, station_toml
+    from sorter.trials.result import Result, Truth
 
-    server = LineServer(line, SERVED_PLC_PORT, SERVED_CAMERA_PORT)
+    server = LineServer(line) if folder else LineServer(line, SERVED_PLC_PORT, SERVED_CAMERA_PORT)
+    if folder:
+        with replacing(folder / "station.toml") as scratch:
+            scratch.write_text(station_toml(settings_for(devices_of(server))), "utf-8")
     print(
-        f"PLC on 127.0.0.1:{server.plc_port}, camera on sim://127.0.0.1:{server.camera_port}. "
+        f"PLC on {server.device or f'127.0.0.1:{server.plc_port}'}, camera on sim://127.0.0.1:{server.camera_port}. "
         "The belt starts when a station connects.",
         file=sys.stderr,
     )
     while not server.is_finished():
         time.sleep(0.1)
-    return Result(score(line.cartons), reasons={}, records=0, phantoms=0)  # those are in the station's log
+    if folder:
+        with server.now():
+            return judge_served(Truth.of(line), server.start_s, folder)
+    return Result(score(line.cartons), reasons={}, records=0, phantoms=0)  # those are in the station's journal
 
 
 def _print_result(result: "Result", as_json: bool) -> None:
@@ -207,5 +283,7 @@ def _print_result(result: "Result", as_json: bool) -> None:
             print(f"  {label:24}{part:6} of {whole}")
         if result.reasons:
             print("Rejects: " + ", ".join(f"{number} {reason}" for reason, number in result.reasons.items()))
+        if result.audit and result.audit.faults:
+            print("Through the faults: " + ", ".join(f"{key} {value}" for key, value in vars(result.audit).items()))
     if score.misrouted:
         raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Commissioning: measures a line, and checks a station against it."""

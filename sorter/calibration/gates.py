@@ -1,0 +1,143 @@
+"""The gates step. The camera cannot see them, so the encoder measures how far a carton that it saw has gone."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from sorter.calibration.finding import Measurement, judged
+from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
+from sorter.config.station import StationConfig
+from sorter.control.registers import counts_between
+from sorter.errors import SorterError
+from sorter.records import Array
+from sorter.service.programme import load_recogniser
+from sorter.vision.background import Background
+from sorter.vision.look import Look
+from sorter.vision.outline import fit_outline
+from sorter.vision.view import BeltView, smoothed
+from sorter.vision.watcher import Watcher
+
+NEAR_AXIS, LEAST_SIDE = 0.12, 0.06  # of the view
+LEAST_JOG_MM, STILL_MM = 100, 1
+GOOD_MM = 10
+EYE_BEHIND_COUNTS = 8192  # an eye's count has 16 bits, and lies ahead of the encoder's, or a little behind
+
+# Yields each lane, the encoder's count as the carton's front was at the middle of its gate, and the doubt in mm.
+Way = Callable[[PlcProbe, StationConfig, Sequence[int]], Iterator[tuple[int, int, float]]]
+
+
+def measure_gates(
+    config: StationConfig, lanes: Sequence[int], way: Way, for_s: float, tell: Callable[[str], object]
+) -> tuple[dict[int, float], Measurement]:
+    with probing_plc(config) as probe:
+        _ = probe.last
+        count, picture = _front_under_lens(config, probe, for_s)
+        tell("The camera has seen the carton.")
+        distances_mm, findings = {}, []
+        for lane, at_gate, doubt_mm in way(probe, config, lanes):
+            distances_mm[lane] = distance_mm = round(counts_between(count, at_gate) / config.belt.counts_per_mm, 1)
+            text = f"{distance_mm:.0f} mm from the camera, ±{doubt_mm + 2:.0f}."
+            findings.append(
+                judged(
+                    f"lane {lane}",
+                    text,
+                    "Run the belt slower.",
+                    warn=doubt_mm + 2 > GOOD_MM,
+                    from_camera_mm=distance_mm,
+                )
+            )
+    return distances_mm, Measurement({}, findings, picture)
+
+
+def by_eyes(for_s: float) -> Way:
+    def way(probe: PlcProbe, config: StationConfig, lanes: Sequence[int]) -> Iterator[tuple[int, int, float]]:
+        before, left, deadline_s = probe.last.status, list(lanes), time.monotonic() + for_s
+        while left:
+            status = probe.last.status
+            if (status.eye_lane, status.eye_count) != (before.eye_lane, before.eye_count) and status.eye_lane in left:
+                left.remove(status.eye_lane)
+                encoder, deadline_s = status.encoder or 0, time.monotonic() + for_s
+                ahead = (status.eye_count - encoder + EYE_BEHIND_COUNTS) % 2**16 - EYE_BEHIND_COUNTS
+                # The PLC notices a front up to a scan late.
+                late_mm = probe.odometer(config.belt.counts_per_mm).speed_mm_s * config.plc.scan_ms / 2000
+                yield status.eye_lane, encoder + ahead - round(late_mm * config.belt.counts_per_mm), late_mm
+            elif time.monotonic() > deadline_s:
+                raise SorterError(
+                    f"The photo-eye of lane {left[0]} saw no carton. Check its wiring, or use --by enter."
+                )
+            before = status
+
+    return way
+
+
+def by_hand(confirm: Callable[[int], object]) -> Way:
+    def way(probe: PlcProbe, _: StationConfig, lanes: Sequence[int]) -> Iterator[tuple[int, int, float]]:
+        for lane in lanes:
+            confirm(lane)
+            yield lane, probe.last.status.encoder or 0, 3
+
+    return way
+
+
+def by_pauses(pause_s: float, for_s: float, tell: Callable[[str], object]) -> Way:
+    """For an operator who is far from the keyboard: letting the belt stand is the confirmation."""
+
+    def way(probe: PlcProbe, config: StationConfig, lanes: Sequence[int]) -> Iterator[tuple[int, int, float]]:
+        counts_per_mm = config.belt.counts_per_mm
+        start = stands_at = probe.last.status.encoder or 0
+        for lane in lanes:
+            tell(f"Jog its front edge to the middle of the gate of lane {lane}, and wait {pause_s:g} s.")
+            since_s = time.monotonic()
+            while (
+                time.monotonic() - since_s < pause_s or counts_between(start, stands_at) < LEAST_JOG_MM * counts_per_mm
+            ):
+                if abs(counts_between(stands_at, count := probe.last.status.encoder or 0)) > STILL_MM * counts_per_mm:
+                    stands_at, since_s = count, time.monotonic()
+                if time.monotonic() - since_s > for_s:
+                    raise SorterError(f"The belt was not moved on to the gate of lane {lane}. Nothing was changed.")
+            start = probe.last.status.encoder or 0
+            yield lane, start, 3
+
+    return way
+
+
+def _front_under_lens(config: StationConfig, probe: PlcProbe, for_s: float) -> tuple[int, Array]:
+    """The encoder's count as a carton's front edge was right under the lens, where its height does not displace it."""
+    view, counts_per_mm = BeltView.measured(config.belt), config.belt.counts_per_mm
+    watcher = Watcher(view, load_recogniser(None))
+    looks: list[Look] = []
+    watcher.on_look, watcher.looks_at_all = looks.append, True
+    fronts: dict[int, tuple[float, float]] = {}  # by item: its front and the belt's position, just short of the middle
+    for frame in frames_for(config, for_s):
+        time_s = frame.time_s - config.camera.delay_ms / 1000
+        if (belt_mm := probe.odometer(counts_per_mm).position_mm(time_s)) is None:
+            continue
+        watcher.see(replace(frame, time_s=time_s), belt_mm)
+        look = looks.pop()
+        for item in look.items if look.memory else ():
+            is_near = abs(item.hull_mm[:, 0].max()) < NEAR_AXIS * view.length_mm
+            if is_near and min(cv2.minAreaRect(item.hull_mm)[1]) > LEAST_SIDE * view.length_mm:
+                corners_mm = _outline_mm(look, item.hull_mm, view)
+                if (front_mm := float(corners_mm[:, 0].max())) <= 0:
+                    fronts[item.id] = (front_mm, belt_mm)
+                elif item.id in fronts:
+                    at_mm = np.interp(0, [fronts[item.id][0], front_mm], [fronts[item.id][1], belt_mm])
+                    return round(at_mm * counts_per_mm), _picture(frame.image_bgr, corners_mm, view)
+    raise SorterError("No carton rode through. Let the belt run empty for two lengths of the view, then put one on.")
+
+
+def _outline_mm(look: Look, hull_mm: Array, view: BeltView) -> Array:
+    assert look.memory is not None
+    background = Background(look.memory.planes, look.memory.peaks)
+    gain_bgr = background.compare(smoothed(look.cells_bgr), look.memory.bare).gain_bgr
+    return fit_outline(look.frame.image_bgr, hull_mm, view, background, gain_bgr)
+
+
+def _picture(frame_bgr: Array, corners_mm: Array, view: BeltView) -> Array:
+    picture, middle_mm = frame_bgr.copy(), np.linspace((0, -view.width_mm / 2), (0, view.width_mm / 2), 9)
+    for points_mm, colour_bgr in ((corners_mm, (80, 220, 80)), (middle_mm, (255, 190, 90))):
+        cv2.polylines(picture, [np.rint(view.to_px(points_mm)).astype(np.int32)], True, colour_bgr, 2, cv2.LINE_AA)
+    return picture

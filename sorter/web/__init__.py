@@ -1,0 +1,1 @@
+"""The operator's page and the one HTTP API into the running service."""

@@ -1,0 +1,115 @@
+"""The routes. docs/monitoring.md lists them."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from pydantic import ValidationError, validate_call
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from sorter.config.edit import edit_station
+from sorter.errors import BadInputError, SorterError
+from sorter.faults import FAULTS, Effect
+from sorter.files import product_name
+from sorter.records import REASONS
+from sorter.service.running import Service
+from sorter.service.teaching import Teaching
+from sorter.web.metrics import Metrics
+from sorter.web.overview import TICK_S, Overview, fault_json
+
+PAGE = Path(__file__).parent / "page"
+PAGE_FILES = {"/": "index.html"} | {f"/{name}": name for name in ("page.css", "page.js", "words.js", "icon.svg")}
+
+
+class Api:
+    def __init__(self, service: Service, teaching: Teaching) -> None:
+        self._service, self._overview, self._metrics = service, Overview(service, teaching), Metrics(service)
+        self._message: tuple[int, asyncio.Future[bytes]] | None = None
+        changes: dict[str, Callable[..., object]] = {
+            "route": self._route,
+            "cleared": service.lane_cleared,
+            "blackbox": lambda: str(service.save_black_box()),
+            "teach/collect": teaching.collect,
+            "teach/finish": teaching.finish_collecting,
+            "teach/file": teaching.file_reject,
+            "teach/train": teaching.train,
+            "teach/approve": teaching.approve,
+            "teach/discard": teaching.discard,
+            "teach/undo": teaching.undo,
+        }
+        self.app = Starlette(
+            routes=[
+                *(Route(path, partial(_page_file, name)) for path, name in PAGE_FILES.items()),
+                *(
+                    Route(f"/api/{path}", partial(_change, action), methods=["POST"])
+                    for path, action in changes.items()
+                ),
+                Route("/api/state", lambda _: JSONResponse(self._overview.state())),
+                Route("/api/reasons", lambda _: JSONResponse(REASONS)),
+                Route("/api/live", self._live),
+                Route("/api/rejects/{id:int}.jpg", self._reject_picture),
+                Route("/health", self._health),
+                Route("/metrics", lambda _: Response(self._metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)),
+            ]
+        )
+
+    def _route(self, product: str, lane: int | None) -> None:
+        changes = {"routes": {product_name(product): lane}}
+        self._service.reload(partial(edit_station, self._service.state.station_file, changes))
+
+    def _health(self, _: Request) -> Response:
+        faults = self._service.station.faults
+        is_sorting = all(FAULTS[fault].effect in (Effect.WARN, Effect.REJECT_SOME) for fault in faults)
+        answer = {"sorting": is_sorting, "faults": [fault_json(*entry) for entry in faults.items()]}
+        return JSONResponse(answer, 200 if is_sorting else 503)
+
+    def _reject_picture(self, request: Request) -> Response:
+        try:
+            return Response(
+                (self._service.state.rejects / f"{request.path_params['id']}.jpg").read_bytes(), media_type="image/jpeg"
+            )
+        except OSError:
+            return JSONResponse({"error": "That record has no picture, or no longer."}, 404)
+
+    async def _live(self, _: Request) -> Response:
+        async def lines() -> AsyncIterator[bytes]:
+            """A client that stalls is simply not asked for its next line, so nothing piles up."""
+            while not self._service.is_stopping:
+                tick = int(time.monotonic() / TICK_S)
+                if self._message is None or self._message[0] != tick:
+                    self._message = (tick, asyncio.ensure_future(run_in_threadpool(self._overview.message)))
+                yield await asyncio.shield(self._message[1])
+                await asyncio.sleep(TICK_S - time.monotonic() % TICK_S)
+
+        return StreamingResponse(lines(), media_type="application/x-ndjson")
+
+
+async def _page_file(name: str, _: Request) -> Response:
+    return FileResponse(PAGE / name)
+
+
+async def _change(action: Callable[..., Any], request: Request) -> Response:
+    """The body's keys are the action's arguments."""
+    try:
+        arguments = await request.json() if await request.body() else {}
+        if not isinstance(arguments, dict):
+            raise ValueError
+    except ValueError:
+        return JSONResponse({"error": "Send a JSON object."}, 400)
+    try:
+        return JSONResponse(
+            {"result": await run_in_threadpool(validate_call(config={"strict": True})(action), **arguments)}
+        )
+    except ValidationError as error:
+        problem = error.errors()[0]
+        return JSONResponse({"error": f"{problem['loc'][0]}: {problem['msg']}."}, 400)
+    except (SorterError, OSError) as error:
+        return JSONResponse({"error": str(error)}, 400 if isinstance(error, BadInputError) else 409)

@@ -1,0 +1,44 @@
+"""The station's figures for Prometheus."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from sorter.faults import Fault
+from sorter.service.running import Service
+
+QUANTILES = (0.5, 0.99, 1.0)
+
+
+class Metrics(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service, self._registry = service, CollectorRegistry()
+        self._registry.register(self)
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        service = self._service
+        cartons = CounterMetricFamily("sorter_cartons", "Cartons recorded.", labels=["product", "lane", "reason"])
+        for labels, count in service.counts.copy().items():
+            cartons.add_metric([str(label or "") for label in labels], count)
+        faults = GaugeMetricFamily("sorter_fault", "1 while the fault lasts.", labels=["fault"])
+        for fault in Fault:
+            faults.add_metric([fault], fault in service.station.faults)
+        frame_time = GaugeMetricFamily(
+            "sorter_frame_seconds", "The core's time for a frame, of late.", labels=["quantile"]
+        )
+        if times_s := list(service.frame_times_s):
+            for quantile, time_s in zip(QUANTILES, np.quantile(times_s, QUANTILES), strict=True):
+                frame_time.add_metric([str(quantile)], time_s)
+        yield from (cartons, faults, frame_time)
+        yield CounterMetricFamily("sorter_frames", "Frames from the camera.", service.frames_seen)
+        yield CounterMetricFamily(
+            "sorter_frames_dropped", "Frames that the core had no time for.", service.frames_dropped
+        )
+        speed_m_s = service.station.odometer.speed_mm_s / 1000
+        yield GaugeMetricFamily("sorter_belt_speed_meters_per_second", "The belt's speed.", speed_m_s)

@@ -1,0 +1,71 @@
+"""Serves the page and the API beside a running service."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import structlog
+
+from sorter.config.station import PageConfig
+from sorter.errors import BadInputError
+from sorter.files import replacing
+from sorter.service.running import Service
+from sorter.service.teaching import Teaching
+
+MOST_CONNECTIONS = 100
+SEND_BUFFER_BYTES = 128_000  # with more, a slow client would be shown old pictures for seconds
+
+log = structlog.get_logger()
+
+
+@contextmanager
+def serving(service: Service) -> Iterator[str]:
+    """Yields the page's address. Its libraries load in its own thread, so that sorting need not wait for them."""
+    listener, teaching = _listen(service.config.page), Teaching(service)
+    host, port = listener.getsockname()[:2]
+    own_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    address = f"http://[{own_host}]:{port}" if ":" in own_host else f"http://{own_host}:{port}"
+    token = service.state.token()
+
+    def serve() -> None:
+        import uvicorn
+
+        from sorter.web.api import PAGE_FILES, Api
+        from sorter.web.guard import Guard, is_loopback
+
+        app = Guard(Api(service, teaching).app, token, is_loopback(host), set(PAGE_FILES))
+        config = uvicorn.Config(
+            app,
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            log_config=None,
+            log_level="critical",
+            limit_concurrency=MOST_CONNECTIONS,
+        )
+        uvicorn.Server(config).run([listener])
+
+    with (
+        suppress(BadInputError, OSError),
+        replacing(service.state.address_file) as scratch,
+    ):  # a full disk must not stop us
+        scratch.write_text(address + "\n")
+    threading.Thread(target=serve, name="page", daemon=True).start()
+    try:
+        yield address
+    finally:
+        teaching.discard()
+        service.state.address_file.unlink(missing_ok=True)
+
+
+def _listen(page: PageConfig) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (page.host, page.port), family=socket.AF_INET6 if ":" in page.host else socket.AF_INET
+        )
+    except OSError as error:
+        log.warning("page moved", cause=f"{page.host}, port {page.port}: {error.strerror}", remedy="Check `[page]`.")
+        listener = socket.create_server(("127.0.0.1", 0))  # the belt matters more than the page
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
+    return listener
