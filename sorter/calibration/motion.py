@@ -157,6 +157,6 @@ def _plot(steps: Array, counted_mm: Array) -> Array:
     )
     for x, y in seen_px.astype(int):
         cv2.circle(picture, (x, y), 4, (30, 110, 240), cv2.FILLED, cv2.LINE_AA)
-    title = f"Belt speed, 0 to {top_mm_s:.0f} mm/s over {span_s:.1f} s. The dots (picture) should lie on the line (encoder)."
+    title = f"Belt speed, 0 to {top_mm_s:.0f} mm/s over {span_s:.1f} s. Dots: picture. Line: encoder."
     cv2.putText(picture, title, (40, 40), (0, 0, 0), cv2.FontFace("sans"), 18)
     return picture

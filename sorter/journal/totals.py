@@ -46,7 +46,8 @@ def summed(counts: Counter[Group], keys: Iterable[str]) -> list[dict[str, object
 def by_minute(journal: sqlite3.Connection, now_s: float, minutes: int) -> list[tuple[int, int]]:
     """Cartons and rejects in each of the last minutes, the oldest first."""
     start_s = now_s - 60 * minutes
-    query = """SELECT CAST((time_s - ?1) / 60 AS INTEGER), count(*), count(reason) FROM cartons
+    query = """SELECT CAST((time_s - ?1) / 60 AS INTEGER), count(*), count(reason)
+               FROM (SELECT time_s, reason FROM cartons UNION ALL SELECT time_s, NULL FROM underway)
                WHERE time_s >= ?1 AND time_s < ?2 GROUP BY 1"""
     found = {minute: (cartons, rejects) for minute, cartons, rejects in journal.execute(query, [start_s, now_s])}
     return [found.get(minute, (0, 0)) for minute in range(minutes)]

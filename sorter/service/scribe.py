@@ -18,7 +18,7 @@ from sorter.journal.blackbox import SUFFIX
 from sorter.journal.shelf import Shelf
 from sorter.journal.state import State
 from sorter.journal.writer import Entry, Journal
-from sorter.records import Evidence, Outcome, Reason
+from sorter.records import Evidence, Outcome
 from sorter.vision.evidence import draw_evidence
 
 JOURNAL_S, ALIVE_S, RETRY_S = 0.05, 10.0, 1.0
@@ -119,7 +119,7 @@ class Scribe:
         recorded = self._opened().write(batch, now_s, time.time() - time.monotonic())
         batch.clear()
         for record_id, outcome in recorded:
-            if (evidence := outcome.sighting.verdict.evidence) and outcome.reason is not Reason.TEACHING:
+            if evidence := outcome.sighting.verdict.evidence:
                 self.later(partial(self._keep_picture, record_id, evidence))
             self.recorded.append((record_id, outcome.without_picture()))
         self._opened().prune()
