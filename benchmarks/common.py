@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+import urllib.request
 from typing import NamedTuple
 
 SORTER = [sys.executable, "-m", "sorter"]
@@ -34,3 +35,14 @@ def figures(model, test, untaught=None):
     counts = {key: result[key] for key in ("wrong_name", "turned_away", "let_through")}
     counts["right at 45°"] = result["right_by_angle"]["45"]
     return ", ".join(f"{key} {rate['count']}/{rate['of']}" for key, rate in counts.items())
+
+
+def metrics(folder):
+    """A running station's figures for frames."""
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address(folder)}/metrics") as page:
+        lines = page.read().decode().splitlines()
+    return {name: float(value) for name, value in (line.split() for line in lines if line.startswith("sorter_frame"))}
+
+
+def address(folder):
+    return (folder / "page-address").read_text().strip()

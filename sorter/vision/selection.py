@@ -7,13 +7,12 @@ import cv2
 import numpy as np
 
 from sorter.records import Array
-from sorter.vision.align import sketch, turned_sketches
 from sorter.vision.preprocess import upright
 
 MOST_KEPT = 30
 SIDE_PX = 96
 BLURRED = 0.4  # of the usual sharpness
-ODD = 0.7  # of the usual likeness to the second nearest crop: a face of its own needs three
+ODD, LEAST_ODD = 2.5, 0.08  # times the usual distance, and as a share of the brightness
 ODD_SHAPE = 0.15  # in the log of the aspect
 SAME_LEVELS = 1.5  # the mean difference between two crops that teach the same thing
 
@@ -50,9 +49,12 @@ def _sharpness(square_bgr: Array) -> float:
 
 
 def _are_odd(squares: Sequence[Array], crops_bgr: Sequence[Array]) -> Array:
-    sketches = np.array([sketch(square) for square in squares])
-    likeness = np.array([(turned_sketches(square) @ sketches.T).max(axis=0) for square in squares])
-    third_best = np.sort(likeness, axis=1)[:, -3]  # the best is the crop itself
+    """Unlike even its second nearest neighbour, in colours or in shape. So a face of its own needs three crops."""
+    thumbs = np.array([cv2.resize(square, (8, 8), interpolation=cv2.INTER_AREA) for square in squares], np.float32)
+    thumbs /= thumbs.mean(axis=(1, 2, 3), keepdims=True) + 1
+    turned = [np.rot90(thumbs, turns, (1, 2))[:, None] for turns in range(4)]
+    distances = np.min([np.abs(each - thumbs).mean(axis=(2, 3, 4)) for each in turned], axis=0)
+    second_nearest = np.sort(distances, axis=1)[:, 2]
     aspects = np.abs(np.log([crop.shape[0] / crop.shape[1] for crop in crops_bgr]))
     has_few_of_its_shape = (np.abs(aspects - aspects[:, None]) < ODD_SHAPE).sum(axis=1) < 3
-    return np.asarray((third_best < ODD * np.median(third_best)) | has_few_of_its_shape)
+    return np.asarray((second_nearest > max(ODD * np.median(second_nearest), LEAST_ODD)) | has_few_of_its_shape)
