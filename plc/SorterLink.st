@@ -17,7 +17,7 @@ STRUCT
     Slip : DINT;  (* -1 until its photo-eye has seen it *)
     HasArrived : BOOL;
     Result : DINT;  (* 0 until it has ended *)
-END_STRUCT
+END_STRUCT;
 END_TYPE
 
 (* From one value of a counter that wraps to another. *)
@@ -49,7 +49,7 @@ FUNCTION_BLOCK SorterLink
 VAR_INPUT
     (* Settings. Distances are in encoder counts. *)
     Lanes : DINT;
-    ScanMs : DINT;  (* the task's interval *)
+    ScanMs : DINT := 10;  (* the task's interval *)
     RunBackCounts : DINT;  (* about 20 mm *)
     JumpCounts : DINT;  (* about 10 mm *)
     SlipCounts : DINT;  (* about 100 mm *)
@@ -129,6 +129,7 @@ VAR
     FirstResult : DINT;
     ResultCount : DINT;
     Past : ARRAY[0..40] OF UDINT;  (* the encoder, so many scans ago *)
+    PastMs : ARRAY[0..40] OF UDINT;
     PastCount : DINT;
     Furthest : UDINT;
     Misses : DINT;
@@ -153,6 +154,7 @@ VAR
     IsFlush : BOOL;
     IsFound : BOOL;
     Half : DINT;
+    Expected : DINT;
     Kind : DINT;
     Subject : DINT;
     Slip : DINT;
@@ -165,13 +167,15 @@ END_VAR
 Half := MAX(1, 20 / ScanMs);
 FOR i := 2 * Half TO 1 BY -1 DO
     Past[i] := Past[i - 1];
+    PastMs[i] := PastMs[i - 1];
 END_FOR;
 Past[0] := Encoder;
+PastMs[0] := ClockMs;
 IF PastCount = 0 THEN
     Furthest := Encoder;
 END_IF;
 PastCount := MIN(PastCount + 1, 2 * Half + 1);
-Speed := DINT_TO_REAL(MAX(0, SorterDiff(Past[PastCount - 1], Encoder))) / DINT_TO_REAL(MAX(1, PastCount - 1) * ScanMs);
+Speed := DINT_TO_REAL(MAX(0, SorterDiff(Past[PastCount - 1], Encoder))) / DINT_TO_REAL(MAX(1, SorterDiff(PastMs[PastCount - 1], ClockMs)));
 
 (* 1. Reset, on the button's rising edge, so that a button that is held or stuck resets nothing *)
 IF ResetButton AND NOT WasReset AND NOT EmergencyStop AND NOT GuardOpen AND StopBits <> 0 THEN
@@ -201,7 +205,10 @@ IF SorterDiff(Encoder, Furthest) > RunBackCounts THEN
     Causes := Causes OR STOP_RAN_BACK;
 END_IF;
 IF PastCount > 2 * Half THEN
-    IF ABS(SorterDiff(Past[Half], Encoder) - SorterDiff(Past[2 * Half], Past[Half])) > JumpCounts THEN
+    (* By the clock, so that a scan that comes late is no jump. *)
+    Expected := SorterDiff(Past[2 * Half], Past[Half]) * SorterDiff(PastMs[Half], ClockMs);
+    Expected := Expected / MAX(1, SorterDiff(PastMs[2 * Half], PastMs[Half]));
+    IF ABS(SorterDiff(Past[Half], Encoder) - Expected) > JumpCounts THEN
         Causes := Causes OR STOP_ENCODER;
     END_IF;
 END_IF;

@@ -23,6 +23,7 @@ class Fault(StrEnum):
     JOURNAL = "journal"
     BAD_RELOAD = "bad_reload"
     NO_BROKER = "no_broker"
+    MAINTENANCE = "maintenance"
 
 
 class Effect(StrEnum):
@@ -80,7 +81,7 @@ FAULTS = {
         "Empty the lane, then confirm on the page or with `sorter cleared`.",
     ),
     Fault.JOURNAL: Response(
-        Effect.WARN, "Records or pictures cannot be written.", "Free some space on the state directory's disk."
+        Effect.WARN, "Records or pictures cannot be written.", "Check the state directory's disk, and free some space."
     ),
     Fault.BAD_RELOAD: Response(
         Effect.WARN, "The changed settings were refused, and the old ones still run.", "Correct them, and reload."
@@ -88,6 +89,7 @@ FAULTS = {
     Fault.NO_BROKER: Response(
         Effect.WARN, "The MQTT broker does not answer. Events wait in the journal.", "Check the `[mqtt]` settings."
     ),
+    Fault.MAINTENANCE: Response(Effect.REJECT_ALL, "The PLC's maintenance key is on.", "Turn it off."),
 }
 
 

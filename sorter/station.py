@@ -76,11 +76,11 @@ class Station:
         self.lanes = Lanes(programme.routes, lane_contents)
         self._dispatcher = Dispatcher(config, gates, self.lanes)
         self._grain = None if config.has_encoder else GrainOdometer(view)
-        self._grain_mm = 0.0
+        self._grain_mm, self._grain_at_s = 0.0, -math.inf
         self._waiting: deque[Frame] = deque(maxlen=16)
         self._link_error: DeviceError | None = None
         self._misfit = ""  # why the frames cannot be of the calibrated view
-        self._frame_at_s = self._status_at_s = now_s
+        self._frame_at_s = self._status_at_s = self._heard_at_s = now_s
         self._noticed_s: dict[Fault, float] = {}  # when each fault that is only a moment was last seen
         self._camera_doubt_s = self._exchange_s = 0.0
         # Belt position less the encoder's. It is set anew after any break in the encoder's readings.
@@ -124,6 +124,8 @@ class Station:
         before, status = self.status, reading.status
         if before and status.session == before.session and (before.clock_ms - status.clock_ms) % 2**16 < 1000:
             return  # the same scan again, an earlier one, or a PLC whose program has stopped
+        if (self._gates.is_open and not status.is_deaf) or reading.received_s - self._status_at_s > SILENCE_S:
+            self._heard_at_s = reading.received_s
         self.status, self._status_at_s, self._link_error = status, reading.received_s, None
         self._exchange_s += 0.1 * (reading.took_s - self._exchange_s)
         if self._gates.is_open and before and status.session != before.session:
@@ -185,8 +187,11 @@ class Station:
         return round((belt_mm - self._anchor_mm) * self._config.belt.counts_per_mm) % 2**32
 
     def _follow_grain(self, grain: GrainOdometer, frame: Frame) -> None:
-        if (travel_mm := grain.travel_mm(frame.image_bgr)) is None:
-            self._noticed_s[Fault.ENCODER] = self._frame_at_s
+        before_s, self._grain_at_s = self._grain_at_s, frame.time_s
+        travel_mm = grain.travel_mm(frame.image_bgr)
+        if travel_mm is None or frame.time_s - before_s > SILENCE_S:
+            if frame.time_s - before_s < LONGEST_GAP_S:
+                self._noticed_s[Fault.ENCODER] = self._frame_at_s
             self._lose_position()
             return
         self._grain_mm += travel_mm
@@ -196,7 +201,7 @@ class Station:
     def _count(self, clock_ms: int, encoder: int, received_s: float, round_trip_s: float) -> None:
         if not self.odometer.add(clock_ms, encoder, received_s, round_trip_s):
             if self._is_anchored:
-                self._noticed_s[Fault.ENCODER] = received_s
+                self._stop(Stop.ENCODER, received_s)
             self._lose_position()
 
     def _see_waiting(self, now_s: float) -> None:
@@ -237,15 +242,15 @@ class Station:
             self._dispatcher.take(replace(sighting, model=self.programme.model), held_for)
 
     def _stop_if_need_be(self, now_s: float) -> None:
-        """For what only the camera can tell. An I/O module cannot stop the line, but its gates come home."""
+        """For what only the camera can tell."""
         watcher = self.watcher
-        if watcher.saw_jam:
-            cause = Stop.JAM
-        elif watcher.uncounted_mm > MOST_UNCOUNTED * self._config.belt.length_mm:
-            cause = Stop.ENCODER
-        else:
-            return
-        watcher.uncounted_mm, watcher.saw_jam, self._noticed_s[STOP_FAULTS[cause]] = 0, False, now_s
+        if watcher.saw_jam or watcher.uncounted_mm > MOST_UNCOUNTED * self._config.belt.length_mm:
+            self._stop(Stop.JAM if watcher.saw_jam else Stop.ENCODER, now_s)
+            watcher.uncounted_mm, watcher.saw_jam = 0, False
+
+    def _stop(self, cause: Stop, now_s: float) -> None:
+        """An I/O module cannot stop the line, but its gates come home."""
+        self._noticed_s[STOP_FAULTS[cause]] = now_s
         self._distrust_view(Reason.LINE_STOPPED)
         if self._gates.is_open and self.status and not self.status.stop_bits:
             self._dispatcher.hear(self._gates.stop(cause))
@@ -270,8 +275,13 @@ class Station:
             faults[link_fault(self._link_error)] = str(self._link_error)
         elif now_s - self._status_at_s > SILENCE_S:
             faults[Fault.NO_PLC] = str(self._link_error or "")
-        elif self.status and self.status.stop_bits:
-            faults |= stop_faults(self.status)
+        elif self._status_at_s - self._heard_at_s > 2 * SILENCE_S:
+            faults[Fault.WRONG_MAP] = (
+                "It can be read, but does not take the command block. Check that block's checksum."
+            )
+        elif self.status:
+            faults |= stop_faults(self.status) if self.status.stop_bits else {}
+            faults |= {Fault.MAINTENANCE: ""} if self.status.has_key else {}
         faults = {fault: "" for fault, at_s in self._noticed_s.items() if now_s - at_s < SILENCE_S} | faults
         if self.lanes.draining:
             faults[Fault.LANE_DRAINING] = ", ".join(f"lane {lane}" for lane in self.lanes.draining)

@@ -140,6 +140,12 @@ def test_a_folder_is_paced_like_a_camera(tmp_path):
     assert all(time_s <= now_s for time_s, now_s in seen)
 
 
+def test_c7_a_mistyped_address_is_refused_without_its_password():
+    with pytest.raises(BadInputError, match="must be") as refusal:
+        open_camera(CameraConfig(source="rtsp:/admin:secret@camera/1"))
+    assert "secret" not in str(refusal.value)
+
+
 def test_an_absent_usb_camera_is_waited_for():
     with pytest.raises(DeviceError, match="Plug the camera in"):
         next(open_camera(CameraConfig(source="/dev/video987")).frames())

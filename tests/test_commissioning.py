@@ -26,7 +26,12 @@ def test_commission_teach_and_sort(rig):
     station = rig("commissioning", **UNKNOWN_LINE)
     crew = Crew(station)
     crew.connect()
+    unmeasured = sorter(
+        "calibrate", "belt", *crew.at, "--camera-height-mm", 1800, "--tallest-carton-mm", 250, "--seconds", 1
+    )
+    assert (unmeasured.returncode, "seen in 0 places" in unmeasured.stderr) == (1, True)
     crew.calibrate_belt()
+    assert "FAIL encoder" in sorter("check", *crew.at).stdout  # until its scale is measured
     crew.calibrate_motion()
     crew.calibrate_gates("eyes")
     scale_error, gate_errors_mm = crew.errors()

@@ -7,6 +7,7 @@ from helpers import make_run
 
 from sorter.errors import BadInputError, SorterError
 from sorter.faults import Fault
+from sorter.sim.events import Event
 
 CALM = {"chaos": {"every": 10**6}, "feed": {"strangers": 0}}
 
@@ -243,3 +244,69 @@ def test_chaos(recogniser):
     result = make_run(recogniser, "chaos", cartons=500, chaos={"every": 16}).run()
     assert_safe(result)
     assert result.audit.faults >= 28
+
+
+@pytest.mark.parametrize("places_px", [[15], [200, 420], [330, 560]])
+def test_patches_of_sunlight_are_no_jam(recogniser, places_px):
+    run = make_run(recogniser, "chaos", **CALM | {"cartons": 20})
+    draw = run.line.camera.draw
+
+    def sunlit(moment):
+        frame = draw(moment)
+        for x in places_px if moment.time_s > 4 else ():
+            frame[200:260, max(0, x - 30) : x + 30] |= 0xC0
+        return frame
+
+    run.line.camera.draw = sunlit
+    assert run.run().score.misrouted == 0
+    assert run.line.upsets.log == []
+
+
+def test_a_long_row_of_cartons_that_touch_is_no_jam(recogniser):
+    feed = {"strangers": 0, "gap_mm": [0, 0], "angle_deg": [0, 0]}
+    run = make_run(recogniser, "chaos", **CALM | {"cartons": 8, "feed": feed, "gates": {"sensors": False}})
+    assert (run.run().score.rejected, run.line.upsets.log) == (8, [])
+
+
+def test_b9_a_carton_that_is_slid_along_a_standing_belt_is_no_encoder_fault(recogniser):
+    run = make_run(
+        recogniser,
+        "chaos",
+        **CALM
+        | {
+            "cartons": 8,
+            "events": [{"kind": "stop", "carton": 4, "before_mm": 200, "for_s": 3}],
+            "feed": {"strangers": 0, "gap_mm": [900, 900]},
+        },
+    )
+    stood = []
+
+    def slide(frame):
+        stood.extend([1] * (run.line.speed_mm_s == 0 and frame.time_s > 1))
+        run.line.cartons[3].place_mm -= 12 * (30 < len(stood) < 60)
+
+    assert run.run(slide).score.misrouted == 0
+    assert [upset.kind for upset in run.line.upsets.log] == ["stop"]
+
+
+def test_a_plc_that_takes_no_commands_or_has_its_key_on_is_named(recogniser):
+    run = make_run(recogniser, "chaos", **CALM | {"cartons": 2})
+    run.line.plc.write_registers = lambda *_: None
+    run.run()
+    assert "does not take the command block" in run.station.faults[Fault.WRONG_MAP]
+    run = make_run(recogniser, "chaos", **CALM | {"cartons": 2})
+    run.line.plc.maintenance_key = True
+    assert (run.run().reasons, list(run.station.faults)) == ({"plc_refused": 2}, [Fault.MAINTENANCE])
+
+
+def test_position_by_sight_outlasts_a_wrap_of_its_clock_without_a_camera(recogniser):
+    events = [{"kind": "stop", "carton": 2, "for_s": 72}]
+    run = make_run(
+        recogniser, "relay-by-sight", cartons=8, events=events, camera={"frames_per_s": 20}, feed={"strangers": 0}
+    )
+
+    def cut(frame):
+        if run.line.speed_mm_s == 0 and 1 < frame.time_s < 30:
+            run.line.upsets.begin(Event(kind="camera_down", carton=1, for_s=70), None)
+
+    assert run.run(cut).score.right_lane >= 5

@@ -74,8 +74,16 @@ def test_same_registers_and_gates_through_a_chaos_run(recogniser, monkeypatch, s
     kinds = ["emergency_stop", "lane_full", "encoder_jump", "encoder_stall", "plc_restart", "link_down", "half_write"]
     kinds += ["run_back", "kill", "lift", "speed"] + ["slip", "jam", "stuck_gate"] * sensors
     chaos = {"every": 7, "kinds": kinds}
+    events = [{"kind": "link_down", "carton": 4, "every": 40, "for_s": 2}]
+    events += [{"kind": "slip", "carton": 2, "every": 19, "before_mm": -650, "by_mm": 200}] * sensors
     run = make_run(
-        recogniser, "chaos", cartons=120, chaos=chaos, gates={"sensors": sensors}, camera={"frames_per_s": 15}
+        recogniser,
+        "chaos",
+        cartons=120,
+        chaos=chaos,
+        events=events,
+        gates={"sensors": sensors},
+        camera={"frames_per_s": 15},
     )
     run.run()
     assert run.line.plc.results >= results | {Result.STOPPED}

@@ -137,6 +137,19 @@ def test_s4_a_full_disk_is_a_warning_and_loses_no_record(rig):
     assert len(station.rows("SELECT id FROM cartons WHERE lane")) == station.line.gates.strokes
 
 
+def test_a_damaged_journal_is_set_aside_and_no_id_is_used_again(rig):
+    station = rig(cartons=300, feed={"strangers": 0.5}).start()
+    until(lambda: list(station.folder.glob("rejects/*.jpg")))
+    station.stop()
+    last_id, journal = station.rows()[-1]["id"], station.folder / "journal.sqlite"
+    damaged = journal.read_bytes()[:4096] + b"\xff" * 40_000
+    journal.write_bytes(damaged)
+    station.start()
+    until(lambda: station.logged("fault", fault="journal") and journal.exists() and station.rows())
+    assert station.rows()[0]["id"] > last_id
+    assert next(station.folder.glob("damaged-*.sqlite")).read_bytes() == damaged
+
+
 def test_s5_no_thread_spins_between_cartons(recogniser):
     def other_threads_running():
         tasks = Path("/proc/self/task").iterdir()

@@ -1,15 +1,17 @@
 """Works out whether a line can be sorted at all, from its station file and its live devices. It moves no gate."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import median
 
 from sorter.calibration.finding import Finding, judged
 from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
+from sorter.calibration.scale import ScaleCheck
 from sorter.config.station import GateConfig, StationConfig
 from sorter.control.budget import Delays, position_errors_mm
 from sorter.errors import SorterError
 from sorter.faults import FAULTS
+from sorter.records import Frame
 from sorter.station import link_fault, stop_faults
 from sorter.vision.mount import Landmarks, Mount
 from sorter.vision.view import BeltView
@@ -34,8 +36,15 @@ class Measured:
 def check_station(config: StationConfig, landmarks: Landmarks | None) -> Iterator[Finding]:
     view, measured = BeltView.measured(config.belt), Measured()
     with probing_plc(config) as probe:
-        yield _camera(config, Mount(view, landmarks), view, measured)
+        scale = ScaleCheck(view)
+
+        def on_frame(frame: Frame) -> None:
+            time_s = frame.time_s - config.camera.delay_ms / 1000
+            scale.add(frame.image_bgr, probe.odometer(config.belt.counts_per_mm).position_mm(time_s))
+
+        yield _camera(config, Mount(view, landmarks), view, measured, on_frame)
         yield from _plc(config, probe, measured)
+        yield from scale.findings()
     speed_mm_s = max(measured.speed_mm_s, config.belt.top_speed_mm_s or 0)
     if speed_mm_s < 10:
         yield Finding("speed", "fail", "The belt's speed is not known. Run the belt, or set belt.top_speed_mm_s.")
@@ -44,11 +53,14 @@ def check_station(config: StationConfig, landmarks: Landmarks | None) -> Iterato
     yield from Line(config, measured, speed_mm_s, view).findings()
 
 
-def _camera(config: StationConfig, mount: Mount, view: BeltView, measured: Measured) -> Finding:
+def _camera(
+    config: StationConfig, mount: Mount, view: BeltView, measured: Measured, on_frame: Callable[[Frame], None]
+) -> Finding:
     times_s, doubts_s, trouble = [], [], None
     try:
         for frame in frames_for(config, WATCH_S):
             view.check_fits(frame.image_bgr)
+            on_frame(frame)
             times_s.append(frame.time_s)
             doubts_s.append(frame.doubt_s)
             trouble = mount.landmarks and mount.check(frame.image_bgr, 0)
@@ -164,7 +176,7 @@ class Line:
 
     def _gap(self, gate: GateConfig) -> Finding:
         gap_mm, given_mm = self._gap_mm(gate), self.config.belt.least_gap_mm
-        text = f"Cartons need {gap_mm:.0f} mm of clear belt between them."
+        text = f"Cartons need {gap_mm:.0f} mm of clear belt between them, shadows included."
         remedy = f"The line leaves only {given_mm or 0:g} mm. Space them out, or slow the belt."
         return judged(
             "smallest gap", text, remedy, fail=given_mm is not None and given_mm < gap_mm, gap_mm=round(gap_mm)

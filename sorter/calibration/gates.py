@@ -9,6 +9,7 @@ import numpy as np
 
 from sorter.calibration.finding import Measurement, judged
 from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
+from sorter.calibration.scale import ScaleCheck
 from sorter.config.station import StationConfig
 from sorter.control.registers import counts_between
 from sorter.errors import SorterError
@@ -20,7 +21,7 @@ from sorter.vision.outline import fit_outline
 from sorter.vision.view import BeltView, smoothed
 from sorter.vision.watcher import Watcher
 
-NEAR_AXIS, LEAST_SIDE = 0.12, 0.06  # of the view
+NEAR_MIDDLE, LEAST_SIDE = 0.12, 0.06  # of the view
 LEAST_JOG_MM, STILL_MM = 100, 1
 GOOD_MM = 10
 EYE_BEHIND_COUNTS = 8192  # an eye's count has 16 bits, and lies ahead of the encoder's, or a little behind
@@ -109,16 +110,22 @@ def _front_under_lens(config: StationConfig, probe: PlcProbe, for_s: float) -> t
     view, counts_per_mm = BeltView.measured(config.belt), config.belt.counts_per_mm
     watcher = Watcher(view, load_recogniser(None))
     looks: list[Look] = []
+    scale = ScaleCheck(view)
     watcher.on_look, watcher.looks_at_all = looks.append, True
     fronts: dict[int, tuple[float, float]] = {}  # by item: its front and the belt's position, just short of the middle
     for frame in frames_for(config, for_s):
         time_s = frame.time_s - config.camera.delay_ms / 1000
         if (belt_mm := probe.odometer(counts_per_mm).position_mm(time_s)) is None:
             continue
+        scale.add(frame.image_bgr, belt_mm)
+        if wrong := [
+            finding.text for finding in scale.findings() if finding.level == "fail" and watcher.tracker.tracks
+        ]:
+            raise SorterError(wrong[0])
         watcher.see(replace(frame, time_s=time_s), belt_mm)
         look = looks.pop()
         for item in look.items if look.memory else ():
-            is_near = abs(item.hull_mm[:, 0].max()) < NEAR_AXIS * view.length_mm
+            is_near = abs(item.hull_mm[:, 0].max()) < NEAR_MIDDLE * view.length_mm
             if is_near and min(cv2.minAreaRect(item.hull_mm)[1]) > LEAST_SIDE * view.length_mm:
                 corners_mm = _outline_mm(look, item.hull_mm, view)
                 if (front_mm := float(corners_mm[:, 0].max())) <= 0:

@@ -97,4 +97,6 @@ def frames_for(config: StationConfig, for_s: float) -> Iterator[Frame]:
                 if time.monotonic() - first_s > for_s:
                     return
     except DeviceError as error:
-        raise SorterError(f"The camera sends no frames: {error} Check its cable, and `camera.source`.") from error
+        raise SorterError(
+            f"The camera sends no frames: {str(error).rstrip('.')}. Check its cable, and `camera.source`."
+        ) from error

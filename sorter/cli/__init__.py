@@ -43,6 +43,8 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # product names print the same under any locale
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C, so that scratch files are removed
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # and a closed terminal, unless under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         app()
     except SorterError as error:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sorter.cli.common import AsJson, StationFile, corners, numbers, print_findings
+from sorter.cli.trials import SERVED_PLC_PORT
 from sorter.errors import BadInputError
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from sorter.config.station import StationConfig
 
 app = typer.Typer(rich_markup_mode=None)
+BUILT_ON = {"belt": "motion, then gates", "motion": "gates"}
 Seconds = Annotated[float, typer.Option(min=1, max=3600, help="How long to wait for the belt.")]
 Millimetres = Annotated[float | None, typer.Option(min=0, max=100_000)]
 Milliseconds = Annotated[int | None, typer.Option(min=0, max=10_000)]
@@ -40,6 +42,8 @@ def calibrate(
         if config is None:
             raise BadInputError("Give the station file with -c. `sorter init DIR` writes one.")
         guide(config)
+    elif config:
+        raise BadInputError(f"Put -c after the step: sorter calibrate {context.invoked_subcommand} -c {config}")
 
 
 @app.command()
@@ -85,7 +89,11 @@ def plc(
     """Set the PLC's link, and find its word order and scan time."""
     from sorter.calibration.plc import measure_link
 
-    given = _given(link=link or (device and "rtu"), host=host, port=port or (host and 502), device=device, baud=baud)
+    if host and host.count(":") == 1:
+        raise BadInputError(f"--host is {host}. Give the port apart, with --port.")
+    if host and host != "127.0.0.1" and _port_in(config) == SERVED_PLC_PORT:
+        port = port or 502  # the file still has the simulator's
+    given = _given(link=link or (device and "rtu"), host=host, port=port, device=device, baud=baud)
     given |= _given(parity=parity, unit_id=unit_id, base_address=base_address)
     _step("plc", config, {"plc": given}, measure_link, as_json)
 
@@ -180,6 +188,8 @@ def gates(
         if distances_mm:
             example = ",".join(str(500 + 1000 * lane) for lane in range(1, lanes + 1))
             found_mm = dict(enumerate(numbers("--distances-mm", distances_mm, example), 1))
+            if list(found_mm.values()) != sorted(found_mm.values()):
+                raise BadInputError("Lane 1 is nearest the camera. Give --distances-mm in rising order.")
             measurement = Measurement({}, [Finding("gates", "ok", "Their distances are taken as given.")])
         elif not settings.has_encoder:
             raise BadInputError("This station has no encoder to measure with. Give --distances-mm.")
@@ -223,6 +233,12 @@ def _given(**options: object) -> dict[str, object]:
     return {key: value for key, value in options.items() if value is not None}
 
 
+def _port_in(config: Path) -> int:
+    from sorter.config.station import load_station, station_file
+
+    return load_station(station_file(config)).plc.port
+
+
 def _tell(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
@@ -230,12 +246,13 @@ def _tell(text: str) -> None:
 @contextmanager
 def _station(config: Path, given: dict[str, Any]) -> "Iterator[tuple[Path, StationConfig]]":
     """A station that sorts by settings that are being changed would misroute, so it must not be running."""
-    from sorter.config.station import station_file, station_from
+    from sorter.config.station import load_station, station_file, station_from
     from sorter.config.toml import overlaid, read_toml
     from sorter.journal.state import State
 
     path = station_file(config)
-    settings = station_from(overlaid(read_toml(path), given), path)
+    load_station(path)
+    settings = station_from(overlaid(read_toml(path), given), path, "What was given")
     with State(path).locked():
         yield path, settings
 
@@ -253,7 +270,10 @@ def _step(
         if measurement.picture_bgr is not None:
             write_picture(picture := path.parent / "calibration" / f"{name}.jpg", measurement.picture_bgr)
             _tell(f"Look at {picture}.")
-        print_findings(measurement.findings, as_json)
-        if any((changes := overlaid(given, measurement.changes)).values()):
+        changes = overlaid(given, measurement.changes)
+        if any(changes.values()) and all(finding.level != "fail" for finding in measurement.findings):
             edit_station(path, changes)
             _tell(f"Changed {path}. The one before is in {path.parent / 'backups'}.")
+        print_findings(measurement.findings, as_json)
+        if later := BUILT_ON.get(name):
+            _tell(f"What is measured from this must be calibrated next, or again: {later}.")

@@ -60,7 +60,7 @@ def report(
         )
         for table in [rows] * bool(keys) if by else (summed(counts, [key]) for key in KEYS):
             if table:
-                print_table(table, numeric=3)
+                print_table(list(map(_with_plain_hour, table)), numeric=3)
 
 
 def _period(start: str | None, end: str | None, last: str | None) -> tuple[datetime, datetime]:
@@ -94,7 +94,11 @@ def _write_csv(file: TextIO, columns: list[str], rows: list[dict[str, object]]) 
     writer = csv.DictWriter(file, columns)
     writer.writeheader()
     for row in rows:
-        # Excel would run a formula, and turn 007 or 1-2 into a number or a date. It reads an hour without its offset.
+        # Excel would run a formula, and turn 007 or 1-2 into a number or a date.
         if re.match(r"\s*[=+\-@]|[\d\s.,:/%eE+-]+$", product := str(row.get("product") or "")):
             row = row | {"product": f"'{product}"}
-        writer.writerow(row | ({"hour": str(row["hour"])[:16].replace("T", " ")} if "hour" in row else {}))
+        writer.writerow(_with_plain_hour(row))
+
+
+def _with_plain_hour(row: dict[str, object]) -> dict[str, object]:
+    return row | ({"hour": str(row["hour"])[:16].replace("T", " ")} if "hour" in row else {})

@@ -23,6 +23,8 @@ def teach(
     """Teach the running station new products. With no step named, it guides you through all."""
     from sorter.cli.client import Client
 
+    if context.invoked_subcommand and config:
+        raise BadInputError(f"Put -c after the step: sorter teach {context.invoked_subcommand} -c {config}")
     if context.invoked_subcommand:
         return
     if config is None:
@@ -66,6 +68,8 @@ def collect(
         client.change("teach/finish", keep=False)
         raise
     done = client.change("teach/finish")
+    if done["seen"] and not done["kept"]:
+        raise SorterError("Those cartons were of several products, so nothing was kept. Run only the one.")
     if not done["kept"]:
         raise SorterError("No carton rode through by itself, so nothing was kept. Run some, with gaps between them.")
     if as_json:
@@ -109,7 +113,7 @@ def approve(config: StationFile) -> None:
 
 @app.command()
 def discard(config: StationFile) -> None:
-    """Drop the newly trained model, or stop its training. The photos stay."""
+    """Stop collecting or training, or drop the newly trained model. Photos that were kept stay."""
     from sorter.cli.client import Client
 
     Client(config).change("teach/discard")

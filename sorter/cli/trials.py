@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -115,8 +115,10 @@ def simulate(
 
     if serve and (video or model or pictures):
         raise BadInputError("--serve runs no station and writes no video. Leave out --model, --video and --pictures.")
-    if station and (not serve or (station / "station.toml").exists()):
-        raise BadInputError("--station goes with --serve, and writes a new station file. Give a folder that has none.")
+    if station and not serve:
+        raise BadInputError("--station is for a line that is served. Add --serve.")
+    if station and (station / "station.toml").exists():
+        raise BadInputError(f"{station} has a station file already, and the ports will be new. Give a new folder.")
     plan = load_scenario(scenario, {"cartons": cartons} if cartons else {})
     catalogue = photo_catalogue(faces) if faces else drawn_catalogue()
     recogniser = load_recogniser(model)
@@ -257,8 +259,9 @@ def _serve(line: "Line", folder: Path | None, settings_for: "Callable[[dict[str,
         "The belt starts when a station connects.",
         file=sys.stderr,
     )
-    while not server.is_finished():
-        time.sleep(0.1)
+    with closing(server):
+        while not server.is_finished():
+            time.sleep(0.1)
     if folder:
         with server.now():
             return judge_served(Truth.of(line), server.start_s, folder)

@@ -22,7 +22,7 @@ def edit_station(
     document = read_document(path)
     _apply(document, changes)
     text = tomlkit.dumps(document)
-    config = station_from(tomlkit.parse(text).unwrap(), path)
+    config = station_from(tomlkit.parse(text).unwrap(), path, f"{path} is as it was. The change")
     check(config)
     backups = path.parent / "backups"
     with replacing(

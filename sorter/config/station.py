@@ -152,9 +152,9 @@ def load_station(path: Path) -> StationConfig:
     return station_from(read_toml(path), path)
 
 
-def station_from(table: Mapping[str, Any], path: Path) -> StationConfig:
+def station_from(table: Mapping[str, Any], path: Path, blamed: str | None = None) -> StationConfig:
     """Paths in the file count from the file's own folder."""
-    config = checked(StationConfig, table, path)
+    config = checked(StationConfig, table, blamed or path)
     source = config.camera.source
     camera = config.camera.model_copy(update={"source": source if "://" in source else str(path.parent / source)})
     models = {key: path.parent.absolute() / file for key in ("model", "damage_model") if (file := getattr(config, key))}

@@ -1,5 +1,6 @@
 """Turns a TOML file into checked settings, or into one message that says what is wrong with it."""
 
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -82,6 +83,9 @@ def overlaid(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, A
 
 def _describe(problem: Mapping[str, Any]) -> str:
     place = ".".join(str(part) for part in problem["loc"] if part != "[key]")
+    place = re.sub(r"^gates\.(\d+)\.?", lambda match: f"gates, entry {int(match[1]) + 1}: ", place).removesuffix(": ")
+    if problem["type"] == "string_pattern_mismatch":
+        return f"{place} cannot be {problem['input']!r:.60}. See docs/station-file.md."
     if problem["type"] == "missing":
         return f"{place} is missing. Add it."
     if problem["type"] == "value_error":

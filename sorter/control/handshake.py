@@ -36,8 +36,9 @@ class Handshake:
         return []
 
     def flush(self) -> list[Report]:
+        stops = [entry for entry in self._waiting if entry[1].kind is Kind.STOP]
         reports = self._drop_waiting()
-        self._waiting.append((None, Command(Kind.FLUSH)))
+        self._waiting.extend([*stops, (None, Command(Kind.FLUSH))])
         return reports
 
     def stop(self, cause: Stop) -> list[Report]:

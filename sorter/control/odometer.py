@@ -37,8 +37,8 @@ class Odometer:
         elapsed_ms = (clock_ms - self._clock_ms) % 2**16
         step = counts_between(self._counts[-1], encoder)
         time_s = (self._clock_ms + elapsed_ms) / 1000
-        is_from_the_future = time_s + self._plc_to_ours_s > received_s + 1
-        if is_from_the_future or self._is_jump(step / self._counts_per_mm, elapsed_ms / 1000):
+        is_out_of_step = not -1 < received_s - time_s - self._plc_to_ours_s < 30  # its clock wraps every 65 s
+        if is_out_of_step or self._is_jump(step / self._counts_per_mm, elapsed_ms / 1000):
             return False
         self._clock_ms += elapsed_ms
         # A reading cannot arrive before it is made, so the quickest one yet gives the clocks' offset.

@@ -58,6 +58,7 @@ class Status:
     stop_bits: int = 0
     stop_count: int = 0
     has_key: bool = False
+    is_deaf: bool = False  # to our heartbeat
     lanes_full: int = 0
     result_of: int = 0  # a command's number, or 0
     result: int = 0
@@ -112,6 +113,7 @@ def decode_status(registers: Sequence[int], high_word_first: bool) -> Status:
         stop_bits=registers[10],
         stop_count=registers[11],
         has_key=bool(registers[12] & 1),
+        is_deaf=bool(registers[12] & 2),
         lanes_full=double(13),
         result_of=registers[15],
         result=registers[16],

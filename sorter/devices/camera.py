@@ -46,7 +46,7 @@ def open_camera(config: CameraConfig) -> Camera:
         from sorter.devices.capture import RtspCamera, V4l2Camera
 
         return RtspCamera(source) if scheme else V4l2Camera(config)
-    if scheme is not None:
+    if scheme is not None or (set("@?") & set(source) and not Path(source).exists()):  # it may hold a password
         raise BadInputError(f"camera.source must be {SOURCES}.")
     return RecordedCamera(Recording(Path(source), config.frames_per_s or FOLDER_FRAMES_PER_S))
 

@@ -33,12 +33,13 @@ class RtspCamera:
             while capture.grab():
                 arrived_s = time.monotonic()
                 time_s, doubt_s = clock.stamp(capture.get(cv2.CAP_PROP_POS_MSEC), arrived_s)
-                if arrived_s - time_s < MOST_LAG_S:
+                if arrived_s - time_s < MOST_LAG_S and (read := capture.retrieve())[0]:
                     fresh_s = arrived_s
-                    if (read := capture.retrieve())[0]:
-                        yield Frame(read[1], time_s, doubt_s)
+                    yield Frame(read[1], time_s, doubt_s)
                 elif arrived_s - fresh_s > MOST_LAGGING_S:
-                    raise DeviceError(f"{self._address} runs behind. Lower its frame rate or its size.")
+                    raise DeviceError(
+                        f"{self._address} runs behind, or cannot be decoded. Lower its frame rate or size."
+                    )
             raise DeviceError(f"{self._address} has gone silent.")
         finally:
             capture.release()

@@ -28,7 +28,7 @@ class MjpegCamera:
         clock = CameraClock(tick_s=1)
         try:
             with self._open() as stream:
-                asked_s = time.monotonic()
+                asked_s = good_s = time.monotonic()
                 for header, jpeg in _parts(stream):
                     arrived_s = time.monotonic()
                     if arrived_s - asked_s > LEAST_WAIT_S + len(jpeg) / 200e6:
@@ -36,6 +36,9 @@ class MjpegCamera:
                         stamp = clock.stamp(float(own[1]) if own else 0, arrived_s)
                         if (image_bgr := cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)) is not None:
                             yield Frame(image_bgr, *stamp)
+                            good_s = time.monotonic()
+                    if arrived_s - good_s > 2 * TIMEOUT_S:
+                        raise DeviceError(f"{self._address} sends no pictures that are fresh and whole.")
                     asked_s = time.monotonic()
         except urllib.error.HTTPError as error:
             advice = "Check the user and password." if error.code in (401, 403) else "Check the path."

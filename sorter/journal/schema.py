@@ -1,6 +1,7 @@
 """The journal's tables. A release only ever adds a step to MIGRATIONS, so every older journal opens."""
 
 import sqlite3
+import time
 from pathlib import Path
 
 from sorter.errors import BadInputError
@@ -38,6 +39,24 @@ MIGRATIONS = [
 ]
 
 
+class DamagedJournalError(BadInputError):
+    pass
+
+
+def is_damage(error: BaseException) -> bool:
+    """Rather than a full, locked or failing disk."""
+    return type(error) in (sqlite3.DatabaseError, DamagedJournalError)
+
+
+def set_aside(folder: Path) -> str:
+    """Keeps a damaged journal under another name, which it returns."""
+    name = f"damaged-{time.strftime('%Y%m%d-%H%M%S')}.sqlite"
+    for suffix in ("-wal", "-shm", ""):
+        if (path := folder / (FILE_NAME + suffix)).exists():
+            path.rename(folder / (name + suffix))
+    return name
+
+
 def connect(folder: Path, *, may_write: bool = False) -> sqlite3.Connection:
     """A full or locked disk raises sqlite3.OperationalError, which is worth trying again."""
     path = folder / FILE_NAME
@@ -49,8 +68,8 @@ def connect(folder: Path, *, may_write: bool = False) -> sqlite3.Connection:
         _migrate(database, path, may_write)
     except BaseException as error:
         database.close()
-        if type(error) is sqlite3.DatabaseError:
-            raise BadInputError(f"{path} is damaged. Move it away, and the station starts a new one.") from error
+        if is_damage(error):
+            raise DamagedJournalError(f"{path} is damaged. The station sets it aside and starts a new one.") from error
         raise
     return database
 

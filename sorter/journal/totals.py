@@ -53,6 +53,10 @@ def by_minute(journal: sqlite3.Connection, now_s: float, minutes: int) -> list[t
     return [found.get(minute, (0, 0)) for minute in range(minutes)]
 
 
+def lane_contents(journal: sqlite3.Connection) -> list[tuple[int, str]]:
+    return [tuple(row) for row in journal.execute("SELECT lane, product FROM lane_contents")]
+
+
 def last_rejects(journal: sqlite3.Connection, count: int) -> list[sqlite3.Row]:
     return journal.execute(
         "SELECT * FROM cartons WHERE reason IS NOT NULL ORDER BY id DESC LIMIT ?", [count]

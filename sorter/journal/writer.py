@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sorter.faults import Fault
 from sorter.journal.schema import CARTON_COLUMNS, QUARTER_S, connect
+from sorter.journal.totals import lane_contents
 from sorter.records import Outcome
 
 PRUNED_AT_ONCE = 2000
@@ -42,8 +43,14 @@ class Journal:
             database.execute(f"UPDATE faults SET end_s = max(start_s, {last_alive}) WHERE end_s IS NULL")
         self._open_faults: dict[Fault, int | None] = {}
 
+    def number_from(self, last_id: int) -> None:
+        """For a new journal, so that its ids are not those of pictures that an earlier one left."""
+        with self.database as database:
+            database.execute("DELETE FROM sqlite_sequence")
+            database.execute("INSERT INTO sqlite_sequence VALUES ('cartons', ?)", [last_id])
+
     def lane_contents(self) -> list[tuple[int, str]]:
-        return [tuple(row) for row in self.database.execute("SELECT lane, product FROM lane_contents")]
+        return lane_contents(self.database)
 
     def write(self, entries: Iterable[Entry], now_s: float, to_wall_s: float) -> list[tuple[int, Outcome]]:
         """Returns the ids that final outcomes were given. `to_wall_s` takes the entries' times to Unix time."""

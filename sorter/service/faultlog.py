@@ -1,6 +1,7 @@
 """Logs each fault's start and end. One that keeps coming back is counted instead."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import structlog
 
@@ -10,6 +11,14 @@ from sorter.journal.writer import FaultChange
 MOST_STARTS, PERIOD_S = 5, 3600
 
 log = structlog.get_logger()
+
+
+def changes_between(before: dict[Fault, str], now: dict[Fault, str], now_s: float) -> Iterator[FaultChange]:
+    for fault in Fault:
+        # A device's errors vary from try to try, so only the first is news.
+        is_old_news = now.get(fault) and before.get(fault) and fault not in (Fault.LANE_DRAINING, Fault.BAD_RELOAD)
+        if now.get(fault) != before.get(fault) and not is_old_news:
+            yield FaultChange(fault, now.get(fault), now_s)
 
 
 class FaultLog:

@@ -28,7 +28,7 @@ from sorter.journal.blackbox import BlackBox, Circumstances, pack
 from sorter.journal.state import State
 from sorter.journal.writer import FaultChange, LaneCleared
 from sorter.records import Frame, Outcome
-from sorter.service.faultlog import FaultLog
+from sorter.service.faultlog import FaultLog, changes_between
 from sorter.service.programme import load_programme
 from sorter.service.scribe import Scribe
 from sorter.service.workers import Workers, notify
@@ -227,14 +227,11 @@ class Service:
 
     def _note_faults(self, now_s: float, faults: dict[Fault, str]) -> None:
         before, self._faults = self._faults, faults
-        for fault in Fault:
-            detail = faults.get(fault)
-            # A device's errors vary from try to try, so only the first is news.
-            is_same_news = detail and before.get(fault) and fault not in (Fault.LANE_DRAINING, Fault.BAD_RELOAD)
-            if detail == before.get(fault) or is_same_news:
-                continue
-            self.scribe.add(change := FaultChange(fault, detail, now_s))
-            self._fault_changes.append(change)
+        for change in changes_between(before, faults, now_s):
+            fault, detail, _ = change
+            self.scribe.add(change)
+            if not self.is_stopping:  # the journal must end each fault, but it has not cleared
+                self._fault_changes.append(change)
             is_grave = detail is not None and FAULTS[fault].effect in (Effect.STOP, Effect.REJECT_ALL)
             if is_grave and self._box.has_seen_belt and now_s - self._boxed_s[fault] > BLACK_BOX_EVERY_S:
                 self._boxed_s[fault] = now_s

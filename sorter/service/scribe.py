@@ -6,23 +6,24 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import closing, suppress
 from functools import cached_property, partial
 
-import cv2
-import numpy as np
-
 from sorter.config.station import StationConfig
-from sorter.errors import SorterError
+from sorter.errors import BadInputError, SorterError
 from sorter.faults import Fault
 from sorter.journal.blackbox import SUFFIX
+from sorter.journal.pictures import encoded, picture_name
+from sorter.journal.schema import FILE_NAME, DamagedJournalError, connect, is_damage, set_aside
 from sorter.journal.shelf import Shelf
 from sorter.journal.state import State
-from sorter.journal.writer import Entry, Journal
+from sorter.journal.totals import lane_contents
+from sorter.journal.writer import Entry, FaultChange, Journal
 from sorter.records import Evidence, Outcome
-from sorter.vision.evidence import draw_evidence
 
 JOURNAL_S, ALIVE_S, RETRY_S = 0.05, 10.0, 1.0
-MOST_ENTRIES, MOST_PICTURES = 100_000, 32
+MOST_ENTRIES, MOST_AT_ONCE, MOST_PICTURES = 100_000, 500, 32
+IDS_SKIPPED = 1_000_000  # past the last reject of an earlier journal, and so past the cartons after it
 RECORDS_SHARE, REJECTS_SHARE, BLACK_BOXES_SHARE = 0.5, 0.3, 0.2  # of journal.max_mb
 FILE_FAULT_S = 30.0  # for which a picture that could not be saved stays a fault
 
@@ -31,21 +32,28 @@ class Scribe:
     def __init__(self, state: State, config: StationConfig, warnings: dict[Fault, str]) -> None:
         self.recorded: deque[tuple[int, Outcome]] = deque(maxlen=MOST_ENTRIES)  # for the caller's thread to report
         self._state, self._max_bytes, self._warnings = state, config.journal.max_mb * 1e6, warnings
-        self._entries: deque[Entry] = deque(maxlen=MOST_ENTRIES)
+        self._entries: deque[Entry] = deque()
         self._chores: deque[Callable[[], object]] = deque()
         self._has_chores, self._is_closing = threading.Event(), threading.Event()
         self._file_failed = (-FILE_FAULT_S, "")
         self._journal: Journal | None = None
+        self._lost = 0
+        self.lane_contents: list[tuple[int, str]] = []
         try:
             self.lane_contents = self._opened().lane_contents()
-        except sqlite3.OperationalError:
-            self.lane_contents = []  # a full disk does not keep the station from starting
+        except (sqlite3.Error, DamagedJournalError) as error:  # the records never keep the station from starting
+            with suppress(sqlite3.Error, BadInputError), closing(connect(state.folder)) as journal:
+                self.lane_contents = lane_contents(journal)
+            self._recover(error)
 
     def add(self, entry: Entry) -> None:
         """A backlog keeps its records, but not their pictures."""
         if isinstance(entry, Outcome) and (not entry.reason or len(self._entries) + len(self._chores) > MOST_PICTURES):
             entry = entry.without_picture()
-        self._entries.append(entry)
+        if len(self._entries) < MOST_ENTRIES:
+            self._entries.append(entry)
+        else:
+            self._lost += isinstance(entry, Outcome) and entry.is_final
 
     def later(self, chore: Callable[[], object]) -> "Future[object]":
         """For slow work on files, which must not hold up the records."""
@@ -70,21 +78,17 @@ class Scribe:
         self._is_closing.set()
 
     def write_records(self) -> Iterator[None]:
-        written_s, is_last = 0.0, False
-        batch: deque[Entry] = deque(maxlen=MOST_ENTRIES)
-        while not is_last:
-            is_last = self._is_closing.wait(RETRY_S if batch else JOURNAL_S)
-            while self._entries:
-                batch.append(self._entries.popleft())
-            now_s, trouble = time.monotonic(), ""
-            if batch or now_s - written_s > ALIVE_S or is_last:
+        written_s, trouble, is_last = 0.0, "", False
+        while not is_last or (self._entries and not trouble):
+            is_last = self._is_closing.wait(RETRY_S if trouble else JOURNAL_S)
+            now_s = time.monotonic()
+            if self._entries or trouble or is_last or now_s - written_s > ALIVE_S:
                 try:
-                    self._write(batch, now_s)
-                    written_s = now_s
-                except sqlite3.Error as error:
-                    batch = deque((e.without_picture() if isinstance(e, Outcome) else e for e in batch), MOST_ENTRIES)
+                    self._write(now_s)
+                    written_s, trouble = now_s, ""
+                except (sqlite3.Error, DamagedJournalError) as error:
                     trouble = f"{error}. Records wait in memory."
-                    self._is_closing.wait(0 if batch else RETRY_S)
+                    self._recover(error)
             if trouble := trouble or (self._file_failed[1] if now_s - self._file_failed[0] < FILE_FAULT_S else ""):
                 self._warnings[Fault.JOURNAL] = trouble
             else:
@@ -112,19 +116,39 @@ class Scribe:
         return Shelf(self._state.black_boxes, BLACK_BOXES_SHARE * self._max_bytes)
 
     def _opened(self) -> Journal:
-        self._journal = self._journal or Journal(self._state.folder, RECORDS_SHARE * self._max_bytes)
+        if self._journal is None:
+            is_new = not (self._state.folder / FILE_NAME).exists()
+            self._journal = Journal(self._state.folder, RECORDS_SHARE * self._max_bytes)
+            if is_new and (
+                ids := [int(path.stem) for path in self._state.rejects.glob("*.jpg") if path.stem.isdecimal()]
+            ):
+                self._journal.number_from(max(ids) + IDS_SKIPPED)
         return self._journal
 
-    def _write(self, batch: deque[Entry], now_s: float) -> None:
+    def _recover(self, error: Exception) -> None:
+        if is_damage(error):
+            if self._journal:
+                self._journal.close()
+            self._journal = None
+            with suppress(OSError):
+                self._file_failed = (
+                    time.monotonic(),
+                    f"The journal was damaged, and is now {set_aside(self._state.folder)}.",
+                )
+
+    def _write(self, now_s: float) -> None:
+        batch = [self._entries[index] for index in range(min(len(self._entries), MOST_AT_ONCE))]
         recorded = self._opened().write(batch, now_s, time.time() - time.monotonic())
-        batch.clear()
+        for _ in batch:
+            self._entries.popleft()
         for record_id, outcome in recorded:
             if evidence := outcome.sighting.verdict.evidence:
                 self.later(partial(self._keep_picture, record_id, evidence))
             self.recorded.append((record_id, outcome.without_picture()))
+        if self._lost and not self._entries:
+            lost, self._lost = f"{self._lost} records were lost.", 0
+            self._entries += [FaultChange(Fault.JOURNAL, detail, now_s) for detail in (lost, None)]
         self._opened().prune()
 
     def _keep_picture(self, record_id: int, evidence: Evidence) -> None:
-        """The crop as it was, to teach from, and beside it the same with its differences marked."""
-        halves = [draw_evidence(evidence._replace(differences=[])), draw_evidence(evidence)]
-        self._rejects.put(f"{record_id}.jpg", cv2.imencode(".jpg", np.hstack(halves))[1].tobytes())
+        self._rejects.put(picture_name(record_id), encoded(evidence))

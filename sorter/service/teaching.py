@@ -10,7 +10,8 @@ from typing import Any
 
 from sorter.config.edit import edit_station
 from sorter.errors import BadInputError, SorterError
-from sorter.files import folder_name, product_name, read_picture, replacing, write_picture
+from sorter.files import folder_name, product_name, replacing, write_picture
+from sorter.journal.pictures import crop_of, picture_name
 from sorter.records import Array, Outcome, Reason, Verdict
 from sorter.service.running import Service
 from sorter.service.trainer import Trainer
@@ -42,7 +43,7 @@ class Teaching:
 
     def collect(self, product: str) -> None:
         """Until `finish_collecting`, every carton goes to reject, and is taken to be this product."""
-        folder_name(product := product_name(product.strip()))
+        product = self._checked_name(product)
         with self._lock:
             self._refuse_while_collecting()
             self._seen, self._product = [], product
@@ -60,11 +61,10 @@ class Teaching:
 
     def file_reject(self, record_id: int, product: str) -> None:
         """The next training learns from its picture."""
-        path = self._state.rejects / f"{record_id}.jpg"
-        if not path.exists():
+        if not (self._state.rejects / picture_name(record_id)).exists():
             raise BadInputError(f"Record {record_id} has no picture, or no longer.")
-        folder, both_halves = self._state.photos / folder_name(product_name(product.strip())), read_picture(path)
-        write_picture(folder / f"reject-{record_id}.png", both_halves[:, : both_halves.shape[1] // 2])
+        folder = self._state.photos / folder_name(self._checked_name(product))
+        write_picture(folder / f"reject-{record_id}.png", crop_of(self._state.rejects, record_id))
         for earlier in self._state.photos.glob(f"*/reject-{record_id}.png"):
             if earlier.parent != folder:  # it was filed wrongly before
                 earlier.unlink()
@@ -77,6 +77,13 @@ class Teaching:
             self._trainer.start(self._service.config.model, self._products_in_use())
 
     def discard(self) -> None:
+        """Ends a collection that is under way, or else drops the new model."""
+        if self._product is not None:
+            self.finish_collecting(keep=False)
+        else:
+            self._trainer.discard()
+
+    def close(self) -> None:
         self._trainer.discard()
 
     def approve(self) -> None:
@@ -129,9 +136,19 @@ class Teaching:
             return None
         return str(model.relative_to(self._state.folder) if model.is_relative_to(self._state.folder) else model)
 
+    def _checked_name(self, typed: str) -> str:
+        """Two spellings of one product would be refused only after the whole training."""
+        folder_name(product := product_name(typed.strip()))
+        known = [*self._products_in_use(), *(path.name for path in self._state.photos.glob("*"))]
+        if product not in known and (alike := [name for name in known if name.casefold() == product.casefold()]):
+            raise BadInputError(f"There is a product {alike[0]} already. Write it just so, or choose another name.")
+        return product
+
     def _refuse_while_collecting(self) -> None:
         if self._product is not None:
-            raise SorterError(f"Photos of {self._product} are being collected. Finish that first.")
+            raise SorterError(
+                f"Photos of {self._product} are being collected. Finish on the page, or run `sorter teach discard`."
+            )
 
     def _on_sighting(self, outcome: Outcome) -> None:
         verdict = outcome.sighting.verdict
@@ -146,6 +163,7 @@ class Teaching:
         crops: list[Array] = [each.evidence.crop_bgr for each in seen if each.evidence and each.product not in strays]
         kept, dropped = select(crops)
         dropped["odd"] += len(seen) - len(crops)
+        kept = [] if 2 * dropped["odd"] > len(seen) else kept  # there is no telling which were the product
         stamp = time.strftime("%Y%m%d-%H%M%S")
         for index in kept:
             write_picture(self._state.photos / folder_name(product) / f"{stamp}-{index + 1}.png", crops[index])

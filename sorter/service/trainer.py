@@ -15,7 +15,8 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 from sorter.errors import BadInputError, SorterError
-from sorter.files import SHIPPED_MODEL, folder_name, photos_by_product, read_picture, write_picture
+from sorter.files import SHIPPED_MODEL, folder_name, photos_by_product, write_picture
+from sorter.journal.pictures import crop_of
 from sorter.journal.schema import connect
 from sorter.journal.state import State
 from sorter.journal.totals import last_rejects
@@ -93,8 +94,7 @@ class Trainer:
         for row in rows:
             with suppress(BadInputError):  # its picture is gone
                 if row["reason"] == Reason.UNKNOWN and f"reject-{row['id']}" not in filed:
-                    both_halves = read_picture(self._state.rejects / f"{row['id']}.jpg")
-                    write_picture(folder / f"{row['id']}.png", both_halves[:, : both_halves.shape[1] // 2])
+                    write_picture(folder / f"{row['id']}.png", crop_of(self._state.rejects, row["id"]))
         return folder if folder.is_dir() else None
 
     def _tried(self, model: Path, strangers: Path | None) -> dict[str, Any]:

@@ -25,7 +25,7 @@ class LineServer:
 
     def __init__(self, line: Line, plc_port: int = 0, camera_port: int = 0) -> None:
         self._line = line
-        self._lock = threading.Lock()
+        self._lock, self._drawing = threading.Lock(), threading.Lock()
         self.start_s = time.monotonic()
         self._frame_at_s: float | None = None
         self._frame_gap_s = 0.0
@@ -43,7 +43,8 @@ class LineServer:
             self.plc_port = self._listen(plc_port, lambda link: self._serve_plc(link.fileno()))
 
     def close(self) -> None:
-        self._is_closed = True
+        with self._drawing:  # Python aborts if it exits while a thread is inside OpenCV
+            self._is_closed = True
         for listener in self._listeners:
             listener.shutdown(socket.SHUT_RDWR)
             listener.close()
@@ -74,7 +75,10 @@ class LineServer:
             with self.now() as line:
                 moment = line.moment(time.monotonic() - self.start_s)
         self._frame_at_s = moment.time_s
-        frame = line.camera.draw(moment)
+        with self._drawing:
+            if self._is_closed:
+                raise ConnectionAbortedError
+            frame = line.camera.draw(moment)
         self._frame_gap_s += 0.1 * (min(time.monotonic() - asked_s, 0.5) - self._frame_gap_s)
         most_mm = max(MOST_TRAVEL * camera.view_mm, 1.5 * period_s * line.scenario.belt.speed_mm_s)
         line.speed_limit_mm_s = most_mm / self._frame_gap_s
@@ -105,7 +109,7 @@ class LineServer:
         modbus.serve(descriptor, self.now, is_rtu, plc.baud if is_rtu else None, plc.echo)
 
     def _serve_camera(self, link: socket.socket) -> None:
-        while link.recv(1) and not self._is_closed:
+        while link.recv(1):
             stamp_s, frame = self.next_frame()
             time.sleep(max(0, stamp_s - time.monotonic()))
             link.sendall(FRAME_HEADER.pack(stamp_s, *frame.shape[:2]))

@@ -1,58 +1,67 @@
-"""Notices cartons piling up in view while the belt runs on.
+"""Notices cartons piling up in view: one rides in and stops while the belt runs on, and then another stops behind it.
 
-One thing that stands still is no jam: it may be a patch of sunlight, which is learned as belt. It is a jam when a
-second comes to stand behind it, or when something rides in and never leaves the entry clear again.
+What stands still without having ridden in is no jam. It may be a patch of sunlight, which is learned as belt.
 """
 
 import math
+from typing import NamedTuple
 
 from sorter.vision.segment import Blob
 from sorter.vision.view import BeltView
 
 # These are shares of the view's length.
-STANDS_AFTER, BLOCKS_ENTRY_AFTER, REMEMBERED_FOR = 0.12, 1.3, 2.0  # of belt travel
-FURTHER_BACK = 0.08
-JUST_IN = 0.15
+STANDS_AFTER, BLOCKS_ENTRY_AFTER, REMEMBERED_FOR = 0.12, 1.0, 2.0  # of belt travel
+RIDES_IN, FURTHER_BACK, NEAR_ENTRY, JOSTLED = 0.12, 0.08, 0.15, 0.025
 LONGEST_STEP = 0.1  # with more belt between looks, evenly spaced cartons can seem to stand still
+
+
+class Extent(NamedTuple):
+    back_mm: float
+    front_mm: float
+    since_mm: float  # the belt's position when it came to be there
+    ridden_mm: float
 
 
 class PileWatch:
     def __init__(self, view: BeltView) -> None:
-        self._view_mm, self._cell_mm = view.length_mm, view.cell_mm
-        self._backs: list[tuple[float, float]] = []  # where each blob ends upstream, and since which belt position
-        self._stood = (-math.inf, -math.inf)  # the last back that stood, and the belt position then
-        self._watched_at_mm, self._reach_mm = -math.inf, 0.0
-        self._just_in_at_mm: float | None = None  # the belt position when what is in the entry had only just come in
+        self._view_mm, self._cut_mm = view.length_mm, view.length_mm / 2 - view.cell_mm
+        self._extents: list[Extent] = []
+        self._watched_at_mm = -math.inf
+        self._stood = (-math.inf, -math.inf)  # the back of what last stood, and the belt's position then
 
     def is_piling_up(self, blobs: list[Blob], belt_mm: float) -> bool:
-        step_mm, self._watched_at_mm = belt_mm - self._watched_at_mm, belt_mm
-        if step_mm > LONGEST_STEP * self._view_mm:
-            self._backs, self._just_in_at_mm = [], None
+        view_mm, step_mm = self._view_mm, belt_mm - self._watched_at_mm
+        if abs(step_mm) < JOSTLED * view_mm:
             return False
-        entry_mm = self._cell_mm - self._view_mm / 2
+        if not 0 < step_mm < LONGEST_STEP * view_mm:
+            self._extents = []
         ends_mm = [(min(xs), max(xs)) for xs in (blob.hull_mm[:, 0].tolist() for blob in blobs)]
-        reach_mm = max((front_mm - entry_mm for back_mm, front_mm in ends_mm if back_mm <= entry_mm), default=0)
-        backs_mm = [back_mm for back_mm, _ in ends_mm if back_mm > entry_mm]
-        has_grown = self._has_grown(backs_mm, belt_mm)
-        if reach_mm == 0 or (self._reach_mm == 0 and reach_mm < JUST_IN * self._view_mm):
-            self._just_in_at_mm = belt_mm if reach_mm else None
-        self._reach_mm = reach_mm
-        is_blocked = (
-            self._just_in_at_mm is not None and belt_mm - self._just_in_at_mm > BLOCKS_ENTRY_AFTER * self._view_mm
-        )
-        if is_blocked and (reach_mm > JUST_IN * self._view_mm or self._stood[1] == belt_mm):
-            self._just_in_at_mm = None
-            return True
-        return has_grown
-
-    def _has_grown(self, backs_mm: list[float], belt_mm: float) -> bool:
-        self._backs = [
-            next((old for old in self._backs if abs(old[0] - back_mm) < 1.5 * self._cell_mm), (back_mm, belt_mm))
-            for back_mm in backs_mm
+        self._extents, self._watched_at_mm = [self._followed(*ends, belt_mm, step_mm) for ends in ends_mm], belt_mm
+        standing = [
+            each
+            for each in self._extents
+            if each.ridden_mm > RIDES_IN * view_mm and belt_mm - each.since_mm > STANDS_AFTER * view_mm
         ]
-        standing = [back_mm for back_mm, since_mm in self._backs if belt_mm - since_mm > STANDS_AFTER * self._view_mm]
         if not standing:
             return False
-        (before_mm, before_at_mm), self._stood = self._stood, (min(standing), belt_mm)
-        is_recent = belt_mm - before_at_mm < REMEMBERED_FOR * self._view_mm
-        return is_recent and min(standing) < before_mm - FURTHER_BACK * self._view_mm
+        last = min(standing)
+        (before_mm, before_at_mm), self._stood = self._stood, (last.back_mm, belt_mm)
+        if last.back_mm < (NEAR_ENTRY - 0.5) * view_mm and belt_mm - last.since_mm > BLOCKS_ENTRY_AFTER * view_mm:
+            self._extents = []  # there is no room in view for a second
+            return True
+        return belt_mm - before_at_mm < REMEMBERED_FOR * view_mm and last.back_mm < before_mm - FURTHER_BACK * view_mm
+
+    def _followed(self, back_mm: float, front_mm: float, belt_mm: float, step_mm: float) -> Extent:
+        jostled_mm, ridden_mm = JOSTLED * self._view_mm, 0.0
+        is_seen = (back_mm > -self._cut_mm, front_mm < self._cut_mm)  # an end that the view cuts off says nothing
+        for old in self._extents if any(is_seen) else ():
+            moves_mm = (back_mm - old.back_mm, front_mm - old.front_mm)
+            if max(map(abs, moves_mm)) < jostled_mm:
+                return old
+            # One that runs into the pile moves less than a step.
+            move_mm = min(move_mm for move_mm, counts in zip(moves_mm, is_seen, strict=True) if counts)
+            if 0 < move_mm < 1.5 * step_mm + jostled_mm and min(moves_mm) > -jostled_mm:
+                ridden_mm = max(ridden_mm, old.ridden_mm + move_mm)
+            elif abs(moves_mm[1]) < jostled_mm and moves_mm[0] < 1.5 * step_mm + jostled_mm:  # the pile has grown
+                ridden_mm = max(ridden_mm, old.ridden_mm)
+        return Extent(back_mm, front_mm, belt_mm, ridden_mm)

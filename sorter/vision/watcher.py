@@ -26,6 +26,7 @@ from sorter.vision.view import BeltView, smoothed
 # Where an item's middle is when it is cropped: near the axis, where walls show least. The last breaks a tie.
 VIEWS_AT = (-0.04, 0.04, 0.08)
 LOOK_EVERY, LOOK_EVERY_S = 0.035, 0.1  # whichever comes first
+PUSHED_WEIGHT = 0.12  # once the belt was seen to stand, what moves may be a carton in someone's hand
 STILL = 0.002  # from one look to the next
 SAMPLE_EVERY = 1 / 16
 ADAPT_EVERY = 1 / 4
@@ -49,6 +50,7 @@ class Watcher:
         self.tracker = Tracker(view)
         self._segmenter: Segmenter | None = None
         self._motion = PictureMotion(view.columns, view.cell_mm)
+        self._still_looks = 0
         self._pile = PileWatch(view)
         self._samples: deque[tuple[Array, float, float]] = deque(maxlen=SAMPLES)  # picture, belt_mm, time_s
         self._learned_at_mm = self._adapted_at_mm = self._step_mm = 0.0
@@ -117,7 +119,7 @@ class Watcher:
         elapsed_s, self._looked_at_s = time_s - self._looked_at_s, time_s
         if belt_mm is not None and abs(belt_mm - self.belt_mm) > STILL * self.view.length_mm:
             self._motion.forget((belt_mm - self.belt_mm) / max(elapsed_s, 1e-3))
-            self.uncounted_mm = 0
+            self.uncounted_mm = self._still_looks = 0
         else:
             if scene:
                 contrast = scene.comparison.brighter_by + scene.comparison.differences[COLOUR]
@@ -127,9 +129,9 @@ class Watcher:
             if belt_mm is None:
                 belt_mm, self.uncounted_mm = self.belt_mm + travel_mm, 0
             elif self._motion.saw_motion and travel_mm > 2 * STILL * self.view.length_mm:
-                self.uncounted_mm += travel_mm
+                self.uncounted_mm += travel_mm * (PUSHED_WEIGHT if self._still_looks > 3 else 1)
             else:
-                self.uncounted_mm *= 0.8
+                self.uncounted_mm, self._still_looks = 0.8 * self.uncounted_mm, self._still_looks + 1
         if belt_mm < self.belt_mm:
             self._turned_at_mm = max(self._turned_at_mm, self.belt_mm)
         self._step_mm, self.belt_mm = belt_mm - self.belt_mm, belt_mm

@@ -19,6 +19,7 @@ from sorter.config.edit import edit_station
 from sorter.errors import BadInputError, SorterError
 from sorter.faults import FAULTS, Effect
 from sorter.files import product_name
+from sorter.journal.pictures import picture_name
 from sorter.records import REASONS
 from sorter.service.running import Service
 from sorter.service.teaching import Teaching
@@ -62,19 +63,31 @@ class Api:
         )
 
     def _route(self, product: str, lane: int | None) -> None:
+        products, lanes = (
+            self._service.station.programme.recogniser.card.products,
+            [gate.lane for gate in self._service.config.gates],
+        )
+        if product_name(product) not in products:
+            raise BadInputError(
+                f"The model in use knows no {product}. Teach and approve it, or use one of: {', '.join(products)}."
+            )
+        if lane not in (None, *lanes):
+            raise BadInputError(f"Lane {lane} has no gate. Use one of {sorted(lanes)}.")
         changes = {"routes": {product_name(product): lane}}
         self._service.reload(partial(edit_station, self._service.state.station_file, changes))
 
     def _health(self, _: Request) -> Response:
         faults = self._service.station.faults
         is_sorting = all(FAULTS[fault].effect in (Effect.WARN, Effect.REJECT_SOME) for fault in faults)
+        is_sorting &= not self._service.station.is_teaching
         answer = {"sorting": is_sorting, "faults": [fault_json(*entry) for entry in faults.items()]}
         return JSONResponse(answer, 200 if is_sorting else 503)
 
     def _reject_picture(self, request: Request) -> Response:
         try:
             return Response(
-                (self._service.state.rejects / f"{request.path_params['id']}.jpg").read_bytes(), media_type="image/jpeg"
+                (self._service.state.rejects / picture_name(request.path_params["id"])).read_bytes(),
+                media_type="image/jpeg",
             )
         except OSError:
             return JSONResponse({"error": "That record has no picture, or no longer."}, 404)

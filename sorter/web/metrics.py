@@ -40,5 +40,8 @@ class Metrics(Collector):
         yield CounterMetricFamily(
             "sorter_frames_dropped", "Frames that the core had no time for.", service.frames_dropped
         )
+        yield GaugeMetricFamily(
+            "sorter_teaching", "1 while all cartons go to reject to be photographed.", service.station.is_teaching
+        )
         speed_m_s = service.station.odometer.speed_mm_s / 1000
         yield GaugeMetricFamily("sorter_belt_speed_meters_per_second", "The belt's speed.", speed_m_s)

@@ -14,6 +14,7 @@ import numpy as np
 
 from sorter.errors import BadInputError
 from sorter.faults import FAULTS, Fault
+from sorter.journal.pictures import picture_name
 from sorter.journal.schema import connect
 from sorter.journal.totals import by_minute, last_rejects, summed, totals
 from sorter.service.running import Service
@@ -63,7 +64,7 @@ class Overview:
         return {
             "today": {key: summed(counts, [key]) for key in ("product", "lane", "reason")},
             "trend": trend,
-            "rejects": [dict(row) | {"has_picture": (folder / f"{row['id']}.jpg").exists()} for row in rejects],
+            "rejects": [dict(row) | {"has_picture": (folder / picture_name(row["id"])).exists()} for row in rejects],
         }
 
     def _picture(self) -> dict[str, Any] | None:

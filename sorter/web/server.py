@@ -13,6 +13,7 @@ from sorter.files import replacing
 from sorter.service.running import Service
 from sorter.service.teaching import Teaching
 
+IP_FREEBIND = 15
 MOST_CONNECTIONS = 100
 SEND_BUFFER_BYTES = 128_000  # with more, a slow client would be shown old pictures for seconds
 
@@ -55,17 +56,20 @@ def serving(service: Service) -> Iterator[str]:
     try:
         yield address
     finally:
-        teaching.discard()
+        teaching.close()
         service.state.address_file.unlink(missing_ok=True)
 
 
 def _listen(page: PageConfig) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in page.host else socket.AF_INET)
     try:
-        listener = socket.create_server(
-            (page.host, page.port), family=socket.AF_INET6 if ":" in page.host else socket.AF_INET
-        )
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.setsockopt(socket.SOL_IP, IP_FREEBIND, 1)  # at boot, the machine may not have that address yet
+        listener.bind((page.host, page.port))
+        listener.listen()
     except OSError as error:
         log.warning("page moved", cause=f"{page.host}, port {page.port}: {error.strerror}", remedy="Check `[page]`.")
+        listener.close()
         listener = socket.create_server(("127.0.0.1", 0))  # the belt matters more than the page
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
     return listener
