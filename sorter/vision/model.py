@@ -50,7 +50,8 @@ class Versioned(Part):
 
 
 class Card(Versioned):
-    outputs: list[Output] = Field(min_length=1)  # the network has one more, the last: "not one of mine"
+    outputs: list[Output] = Field(min_length=1)
+    can_refuse: bool = True  # the network has one more output, the last: "not one of mine"
     preprocessing: Preprocessing
     probe_logits: list[list[float]]  # what the network gave for the probes on the machine that trained it
     # How it was taught, for a later training to carry on in the same way.
