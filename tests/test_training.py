@@ -126,8 +126,8 @@ def test_stored_weights_restart_as_the_same_network(taught):
     from sorter.vision.preprocess import to_tensor
 
     model = read_model(taught[0] / "a.model")
-    network = Network(load_recipe(str(recipe(taught[0], 500))), len(model.card.outputs) + 1)
-    probes = torch.from_numpy(to_tensor(list(model.probes_bgr)))
+    network = Network(load_recipe(str(recipe(taught[0], 500))), len(model.card.outputs))
+    probes = torch.from_numpy(to_tensor(list(model.probes_bgr), "standardised"))
     network.resume(stored_layers(model.network_onnx), probes)
     assert network.eval()(probes).detach().numpy() == pytest.approx(np.array(model.card.probe_logits), abs=0.5)
 
@@ -135,7 +135,7 @@ def test_stored_weights_restart_as_the_same_network(taught):
 def test_default_network_is_model_a():
     from sorter.training.network import Network
 
-    layers = Network(load_recipe("default"), 13).weighted_layers()
+    layers = Network(load_recipe("default"), 12).weighted_layers()  # and the 13th output refuses
     assert sum(layer.weight.numel() + len(layer.weight) for layer in layers) == 5_526_221
 
 
@@ -209,7 +209,7 @@ def test_same_artwork_needs_sizes_that_differ(tmp_path, other_mm, message):
     add_photos(tmp_path / "a", "peach", size_mm=[320, 215, 200])
     add_photos(tmp_path / "b", "peach", size_mm=other_mm)
     with pytest.raises(BadInputError, match=message):
-        prepare(tmp_path, None, 100)
+        prepare(tmp_path, None, load_recipe("default"))
 
 
 def test_alike_products_few_photos_and_editions(tmp_path):
@@ -220,7 +220,7 @@ def test_alike_products_few_photos_and_editions(tmp_path):
     add_photos(tmp_path / "badged", "mizone-lime", 4, change=badge(0.04))
     add_photos(tmp_path / "two editions", "peach", 6)
     add_photos(tmp_path / "two editions" / "offer", "peach", 5, change=badge(0.1))
-    syllabus = prepare(tmp_path, None, 100)
+    syllabus = prepare(tmp_path, None, load_recipe("default"))
     assert [advice.kind for advice in syllabus.advice] == ["alike", "few_photos", "another_face"]
     assert syllabus.advice[0].text.startswith("badged and plain")
     assert sorted(len(face.photos) for face in syllabus.subjects[2].faces) == [5, 6]
@@ -232,7 +232,7 @@ def test_misfiled_photos_are_left_out_and_cost_their_own_product_nothing(tmp_pat
     add_photos(tmp_path / "a", "iced-tea", count)
     add_photos(tmp_path / "a", "plain-box", 2)
     add_photos(tmp_path / "b", "iced-tea", 12)
-    syllabus = prepare(tmp_path, None, 100)
+    syllabus = prepare(tmp_path, None, load_recipe("default"))
     assert [(len(subject.photos), len(subject.faces)) for subject in syllabus.subjects] == [(12, 1), (12, 1)]
     assert [advice.kind for advice in syllabus.advice] == ["misfiled"] * count + ["odd"] * 2
 
@@ -242,7 +242,7 @@ def test_a_face_that_two_products_share_is_refused(tmp_path):
         add_photos(tmp_path / product, front)
         add_photos(tmp_path / product, "this-side-up")
     with pytest.raises(BadInputError, match=r"share a face, that of .*this-side-up"):
-        prepare(tmp_path, None, 100)
+        prepare(tmp_path, None, load_recipe("default"))
 
 
 def test_evaluating_on_the_teaching_photos_is_pointed_out(taught, tmp_path):

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from sorter.cli import line, recognition, trials
+from sorter.cli import line, recognition, studies, trials
 from sorter.errors import SorterError
 
 app = typer.Typer(
@@ -21,9 +21,12 @@ for command in (
     trials.simulate,
     trials.replay,
     recognition.photos,
+    recognition.recipes,
     recognition.train,
     recognition.classify,
     recognition.evaluate,
+    studies.study,
+    studies.explain,
     line.init,
     line.run,
 ):

@@ -1,5 +1,7 @@
-"""Commands for models: photos, train, classify, evaluate."""
+"""Commands for models: photos, recipes, train, classify, evaluate."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
@@ -17,23 +19,83 @@ class Device(StrEnum):
     CUDA = "cuda"
 
 
+class PhotoSet(StrEnum):
+    CARTONS = "cartons"
+    DAMAGE = "damage"
+    PRODUCE = "produce"
+
+
+Steps = Annotated[int | None, typer.Option(min=10, help="Training steps, in place of the recipe's.")]
+InputPx = Annotated[int | None, typer.Option(help="The side of the network's input, in place of the recipe's.")]
+LearningRate = Annotated[float | None, typer.Option(help="In place of the recipe's.")]
+Pretrained = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME_OR_DIR",
+        help="Weights to start from, once for each backbone: their name on the Hugging Face hub, or their folder.",
+    ),
+]
+
+
+@contextmanager
+def train_extra() -> Iterator[None]:
+    """Round the imports that a line PC may lack."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SorterError(f"This needs {error.name}. In the checkout, run: pip install '.[train]'") from error
+
+
 def photos(
     folder: Annotated[Path, typer.Argument(help="Gets teach/, test/ and untaught/.")],
     count: Annotated[int, typer.Option(min=2, max=999, help="Photos of each product.")] = 30,
+    of: Annotated[PhotoSet, typer.Option(help="damage gives the two folders good and damaged.")] = PhotoSet.CARTONS,
+    faces: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draw the damage on the photos in DIR/teach and DIR/test.")
+    ] = None,
     seed: Seed = 0,
 ) -> None:
-    """Write photos of the simulator's drawn cartons, to train on."""
-    from sorter.sim.photos import write_photos
-
+    """Write photos of the simulator's drawn cartons or produce, to train on."""
     if folder.is_dir() and any(folder.iterdir()):
         raise BadInputError(f"{folder} is not empty. Give a new folder.")
-    print(f"Wrote {write_photos(folder, count, seed)} photos to {folder}.")
+    if faces and of is not PhotoSet.DAMAGE:
+        raise BadInputError("--faces gives the photos to draw damage on. Add --of damage, or leave it out.")
+    print(f"Wrote {draw_photos(folder, of, count, seed, faces)} photos to {folder}.")
+
+
+def draw_photos(folder: Path, of: PhotoSet, count: int, seed: int, faces: Path | None = None) -> int:
+    from sorter.sim.photos import write_damage_photos, write_photos
+
+    if of is PhotoSet.DAMAGE:
+        return write_damage_photos(folder, count, seed, faces)
+    return write_photos(folder, count, seed, "produce" if of is PhotoSet.PRODUCE else "cartons")
+
+
+def recipes(as_json: AsJson = False) -> None:
+    """List the training recipes, with their parameter counts."""
+    from sorter.config.recipe import load_recipe, recipe_names
+
+    with train_extra():
+        from sorter.training.network import parameter_count
+
+    if not as_json:
+        print(f"{'Recipe':16}{'Parameters':>10}  Products  Refuses strangers")
+    for name in recipe_names():
+        recipe = load_recipe(name)
+        count = parameter_count(recipe, recipe.products)
+        if as_json:
+            print_json(
+                {"name": name, "parameters": count, "can_refuse": recipe.can_refuse}
+                | recipe.model_dump(include={"products", "about"})
+            )
+        else:
+            print(f"{name:16}{count:10,}{recipe.products:10}  {'yes' if recipe.can_refuse else 'no':19}{recipe.about}")
 
 
 def train(
     photos: Annotated[Path, typer.Argument(help="A folder with one folder of photos for each product.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
-    recipe: Annotated[str | None, typer.Option(help="A recipe's name, default or slim, or its file.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="A name from `sorter recipes`, or a recipe's file.")] = None,
     start: Annotated[
         Path | None, typer.Option("--from", help="Start from this model, to add or remove products.")
     ] = None,
@@ -45,6 +107,10 @@ def train(
     seed: Annotated[
         int | None, typer.Option(min=0, max=2**63 - 1, help="Where the random numbers start. [default: 0]")
     ] = None,
+    steps: Steps = None,
+    input_px: InputPx = None,
+    learning_rate: LearningRate = None,
+    pretrained: Pretrained = None,
     device: Device = Device.AUTO,
     as_json: AsJson = False,
 ) -> None:
@@ -64,17 +130,17 @@ def train(
         checked(Recipe, before.recipe, f"The recipe in {start}")
         if before and not recipe
         else load_recipe(recipe or "default")
-    )
+    ).changed(steps=steps, input_px=input_px, learning_rate=learning_rate, pretrained=pretrained)
+    if turn_away and not plan.can_refuse:
+        raise BadInputError("This recipe turns nothing away. Leave out --turn-away, or use the default recipe.")
     if before and before.refused_photos and not refuse:
         raise BadInputError(
             f"{start} was taught to refuse {before.refused_photos} photos. Give them again with --refuse."
         )
     with replacing(output) as scratch, progress_bar("Training") as update:
-        syllabus = prepare(photos, refuse, plan.input_px)
-        try:
+        syllabus = prepare(photos, refuse, plan)
+        with train_extra():
             from sorter.training import train as training
-        except ModuleNotFoundError as error:
-            raise SorterError(f"Training needs {error.name}. In the checkout, run: pip install '.[train]'") from error
         options = training.Options(plan, seed, turn_away_share, device, start_model)
         done = training.train(syllabus, options, update)
         write_model(done.model, scratch)
@@ -89,6 +155,8 @@ def train(
     if removed:
         print(f"Removed, since {photos} has no folder for them: {', '.join(removed)}.")
     print(f"It names {done.held_out_named} of the {done.held_out} photos that the network was not shown.")
+    if not plan.can_refuse:
+        print("It cannot refuse a stranger: whatever it is shown gets one of these names.")
     if turn_away and any(output.threshold == HIGHEST for output in done.model.card.outputs):
         print("These photos are so alike that the threshold is at its strictest. A larger --turn-away changes nothing.")
     for each in done.advice:

@@ -80,6 +80,7 @@ def simulate(
 ) -> None:
     """Run a scenario in virtual time, and score where the cartons land."""
     from sorter.devices.video import video_writer
+    from sorter.files import SHIPPED_MODEL
     from sorter.records import Outcome
     from sorter.sim.catalogue import drawn_catalogue, photo_catalogue
     from sorter.sim.line import Line
@@ -90,7 +91,8 @@ def simulate(
     if serve and (video or model or pictures):
         raise BadInputError("--serve runs no station and writes no video. Leave out --model, --video and --pictures.")
     plan = load_scenario(scenario, {"cartons": cartons} if cartons else {})
-    catalogue = photo_catalogue(faces) if faces else drawn_catalogue()
+    catalogue = photo_catalogue(faces) if faces else drawn_catalogue(plan.feed.goods)
+    model = model or SHIPPED_MODEL.with_stem(plan.feed.goods)
     recogniser = load_recogniser(model)
     config = station_for(plan, catalogue, recogniser.card.products)
     if config.damage_model:

@@ -14,7 +14,7 @@ from sorter.errors import BadInputError
 from sorter.files import photos_by_product, pictures_in, read_picture
 from sorter.records import Array, Reason
 from sorter.vision.evidence import draw_evidence
-from sorter.vision.preprocess import fingerprint, upright
+from sorter.vision.preprocess import GROUND_BGR, fingerprint, framed
 from sorter.vision.recognise import Opinion, Recogniser
 from sorter.vision.sizes import Scale, true_scale
 
@@ -149,9 +149,10 @@ def measure(
         jobs |= dict.fromkeys(paths, (name if name in known else None, size_mm and true_scale(*size_mm[:2])))
 
     trials, reused, taught_from = [], 0, set(recogniser.card.fingerprints)
+    preprocessing = recogniser.card.preprocessing
     for path, (truth, scale) in jobs.items():
         photo_bgr = read_picture(path)
-        reused += fingerprint(upright(photo_bgr, recogniser.card.preprocessing.size_px)) in taught_from
+        reused += fingerprint(framed(photo_bgr, preprocessing.size_px, preprocessing.framing)) in taught_from
         trials.append(_trial(path, truth, scale, recogniser.look_at_photo(photo_bgr, scale)))
         on_photo(len(trials), len(jobs) + MOST_TURNED)
     if reused:
@@ -185,4 +186,4 @@ def turned(photo_bgr: Array, angle_deg: float) -> Array:
     turn = cv2.getRotationMatrix2D(list((size - 1) / 2), angle_deg, 1)
     bounds = np.rint(np.abs(turn[:, :2]) @ size).astype(int)
     turn[:, 2] += (bounds - size) / 2
-    return cv2.warpAffine(photo_bgr, turn, bounds.tolist(), borderValue=(80, 80, 80))
+    return cv2.warpAffine(photo_bgr, turn, bounds.tolist(), borderValue=GROUND_BGR)

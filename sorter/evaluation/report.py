@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from html import escape
 
 import cv2
@@ -94,11 +94,17 @@ def _figure(trial: Trial, picture_bgr: Array) -> str:
     )
 
 
+def names_in_matrix(pairs: Collection[tuple[str | None, str | None]]) -> list[str]:
+    """The products that a confusion matrix of these (truth, name) pairs shows."""
+    names = sorted({name for pair in pairs for name in pair if name})
+    if len(names) > MOST_IN_MATRIX:
+        names = sorted({name for pair in pairs if pair[0] != pair[1] for name in pair if name})
+    return names
+
+
 def _matrix(evaluation: Evaluation) -> str:
     counts = evaluation.confusions()
-    names = sorted({name for pair in counts for name in pair if name})
-    if len(names) > MOST_IN_MATRIX:
-        names = sorted({name for pair in counts if pair[0] != pair[1] for name in pair if name})
+    names = names_in_matrix(counts)
     head = "".join(f"<th>{escape(name)}</th>" for name in [*names, "(rejected)"])
     rows = []
     for truth in [*names, None] if evaluation.untaught else names:

@@ -1,7 +1,8 @@
-"""The products that can ride the belt: our drawn cartons, or a user's photos."""
+"""The products that can ride the belt: our drawn cartons or produce, or a user's photos."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from sorter.config.product import size_of
 from sorter.config.toml import read_toml
@@ -11,12 +12,15 @@ from sorter.files import ASSETS, photos_by_product, pictures_in
 ARTWORK = ASSETS / "artwork"
 PHOTO_CARTON_MM = (400, 150, 150)  # one size for all, so that size gives nothing away
 
+Goods = Literal["cartons", "produce"]
+
 
 @dataclass(frozen=True)
 class Product:
     name: str
     faces: list[Path]
     size_mm: tuple[float, float, float]
+    is_round: bool = False  # then its face is a piece of its skin
 
 
 @dataclass(frozen=True)
@@ -29,11 +33,12 @@ class Catalogue:
         return {product.name: 1 + index % gates for index, product in enumerate(self.taught)}
 
 
-def drawn_catalogue() -> Catalogue:
-    catalogue = Catalogue([], [])
-    for name, entry in read_toml(ARTWORK / "cartons.toml").items():
+def drawn_catalogue(goods: Goods = "cartons") -> Catalogue:
+    catalogue, is_round = Catalogue([], []), goods == "produce"
+    folder = ARTWORK / goods if is_round else ARTWORK
+    for name, entry in read_toml(ARTWORK / f"{goods}.toml").items():
         group = catalogue.taught if entry["taught"] else catalogue.untaught
-        group.append(Product(name, [ARTWORK / f"{name}.png"], tuple(entry["size_mm"])))
+        group.append(Product(name, [folder / f"{name}.png"], tuple(entry["size_mm"]), is_round))
     return catalogue
 
 

@@ -1,5 +1,6 @@
 """Draws damage on a carton's face. It shares nothing with the forgeries that training uses."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -19,6 +20,12 @@ class Damage:
     kind: str
     share: float  # of the face's area
     seed: int
+
+    @classmethod
+    def any(cls, shares: tuple[float, float], rng: Generator) -> "Damage":
+        """Of any kind, and of a size that is spread evenly between `shares` on a log scale."""
+        share = math.exp(rng.uniform(*np.log(shares)))
+        return cls(str(rng.choice(list(KINDS))), share, int(rng.integers(2**32)))
 
     def on(self, face_bgr: Array) -> Array:
         rng = np.random.default_rng(self.seed)

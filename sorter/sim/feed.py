@@ -10,7 +10,7 @@ from numpy.random import Generator
 from sorter.errors import BadInputError
 from sorter.records import Array
 from sorter.sim.catalogue import Catalogue, Product
-from sorter.sim.damage import KINDS, Damage
+from sorter.sim.damage import Damage
 from sorter.sim.scenario import Scenario
 
 DECK = 20
@@ -26,6 +26,7 @@ class Carton:
     angle_rad: float
     stripe_at: float | None  # as a share of its length
     damage: Damage | None
+    ball_seed: int | None = None  # for round produce: which one of its kind it is
     place_mm: float = 0.0
     across_mm: float = 0.0
     # What the gates did to it: the first one that touched it, and how much of its length that one carried.
@@ -37,6 +38,8 @@ class Carton:
         """From its middle to its furthest corner, along the belt and across it."""
         cos, sin = abs(math.cos(self.angle_rad)), abs(math.sin(self.angle_rad))
         length, width, _ = self.size_mm
+        if self.ball_seed is not None:
+            return math.hypot(length * cos, width * sin) / 2, math.hypot(length * sin, width * cos) / 2
         return (length * cos + width * sin) / 2, (length * sin + width * cos) / 2
 
     @property
@@ -90,8 +93,7 @@ def _new_carton(product: Product, lane: int | None, scenario: Scenario, rng: Gen
     stripe_at = rng.uniform(0.3, 0.7) if rng.random() < scenario.feed.striped else None
     damage = None
     if lane and stripe_at is None and rng.random() < scenario.feed.damaged:
-        share = math.exp(rng.uniform(*np.log(scenario.feed.damage_area)))
-        damage = Damage(str(rng.choice(list(KINDS))), share, int(rng.integers(2**32)))
+        damage = Damage.any(scenario.feed.damage_area, rng)
     return Carton(
         product=product.name,
         own_lane=lane if stripe_at is None else None,
@@ -100,6 +102,7 @@ def _new_carton(product: Product, lane: int | None, scenario: Scenario, rng: Gen
         angle_rad=math.radians(rng.uniform(*scenario.feed.angle_deg)),
         stripe_at=stripe_at,
         damage=damage,
+        ball_seed=int(rng.integers(2**32)) if product.is_round else None,
     )
 
 

@@ -64,6 +64,7 @@ class Feed(Settings):
     striped: Share
     damaged: Share
     damage_area: Annotated[tuple[Area, Area], AfterValidator(_ascending)]
+    goods: Literal["cartons", "produce"] = "cartons"
     products: list[str] | None = Field(None, min_length=1)
     size_mm: tuple[Positive, Positive, Positive] | None = None
 

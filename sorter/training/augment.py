@@ -1,4 +1,4 @@
-"""Makes a tight photo look like what the station cuts from a belt: a little off, and in other light."""
+"""The ways in which a photo is varied before the network is shown it. A recipe's `views` chooses one."""
 
 import cv2
 import numpy as np
@@ -6,9 +6,14 @@ from numpy.random import Generator
 
 from sorter.records import Array
 from sorter.vision.align import CORNERS, NEARLY_SQUARE
+from sorter.vision.preprocess import GROUND_BGR
+
+MOST_TILT_DEG = 15
+NOISE_LEVELS = 10
 
 
 def as_seen(square_bgr: Array, aspect: float, any_angle: bool, rng: Generator) -> Array:
+    """As the station cuts it from a belt: a little off, and in other light."""
     corners = _turned(aspect, rng) if any_angle else _nearly_upright(aspect, rng)
     size_px = len(square_bgr)
     warp = cv2.getPerspectiveTransform(CORNERS * size_px - 0.5, (corners * size_px - 0.5).astype(np.float32))
@@ -16,6 +21,32 @@ def as_seen(square_bgr: Array, aspect: float, any_angle: bool, rng: Generator) -
         square_bgr, warp, (size_px, size_px), flags=cv2.INTER_CUBIC, borderValue=_surround(square_bgr, rng)
     )
     return _relit(seen, rng)
+
+
+def turned_in_steps(square_bgr: Array, aspect: float, step_deg: int, rng: Generator) -> Array:
+    """A padded square turned by a multiple of `step_deg`, at the size at which the face just fits."""
+    angle_deg = float(rng.choice(np.arange(0, 360, step_deg)))
+    cos, sin = np.abs([np.cos(np.radians(angle_deg)), np.sin(np.radians(angle_deg))])
+    middle_px = (len(square_bgr) - 1) / 2
+    turn = cv2.getRotationMatrix2D((middle_px, middle_px), angle_deg, 1 / max(cos + sin / aspect, sin + cos / aspect))
+    return cv2.warpAffine(square_bgr, turn, square_bgr.shape[:2], flags=cv2.INTER_CUBIC, borderValue=GROUND_BGR)
+
+
+def randomly_cropped(square_bgr: Array, aspect: float, least_share: float, rng: Generator) -> Array:
+    """Turned, shifted, scaled, cropped to at least `least_share` of its side, and changed in brightness and tint."""
+    size_px, share = len(square_bgr), rng.uniform(least_share, 1)
+    middle_px = (size_px - 1) / 2
+    centre_px = middle_px + rng.uniform(-0.5, 0.5, 2) * (1 - share) * size_px
+    angle_deg = 90 * _quarter_turns(aspect, rng) + rng.uniform(-1, 1) * min(MOST_TILT_DEG, 45 * (1 - least_share))
+    warp = cv2.getRotationMatrix2D(list(centre_px), angle_deg, 1 / share)
+    warp[:, 2] = warp[:, 2] + middle_px - centre_px
+    crop_bgr = cv2.warpAffine(square_bgr, warp, (size_px, size_px), borderMode=cv2.BORDER_REFLECT)
+    return cv2.transform(crop_bgr, np.diag(rng.uniform(0.7, 1.3) * rng.uniform(0.93, 1.07, 3)))
+
+
+def with_noise(square_bgr: Array, rng: Generator) -> Array:
+    noise = rng.normal(0, NOISE_LEVELS, (*square_bgr.shape[:2], 1))
+    return np.asarray(np.clip(square_bgr + noise, 0, 255).astype(np.uint8))
 
 
 def smooth_field(size_px: int, cells: int, rng: Generator) -> Array:
@@ -32,8 +63,12 @@ def _nearly_upright(aspect: float, rng: Generator) -> Array:
     left, top, right, bottom = margins
     corners = np.array([[left, top], [1 - right, top], [1 - right, 1 - bottom], [left, 1 - bottom]])
     corners += rng.normal(0, 0.008, (4, 2))
-    quarter_turns = rng.integers(4) if aspect < NEARLY_SQUARE else 2 * rng.integers(2)
-    return np.roll(corners, quarter_turns, axis=0)
+    return np.roll(corners, _quarter_turns(aspect, rng), axis=0)
+
+
+def _quarter_turns(aspect: float, rng: Generator) -> int:
+    """One of the ways in which a crop can lie with its long side up."""
+    return int(rng.integers(4) if aspect < NEARLY_SQUARE else 2 * rng.integers(2))
 
 
 def _turned(aspect: float, rng: Generator) -> Array:

@@ -41,21 +41,23 @@ def learn_faces(photos: Sequence[Photo]) -> list[Face]:
     return faces if 2 * sum(len(face.photos) for face in faces) > len(photos) else []
 
 
-def with_limits(faces: Sequence[Face], all_faces: Sequence[Face]) -> list[Face]:
+def with_limits(faces_by_product: Sequence[Sequence[Face]]) -> list[list[Face]]:
     """Sets how much may differ. Every product's faces have a say: fingers on some photos foretell fingers on all."""
+    all_faces = [face for faces in faces_by_product for face in faces]
     all_areas = [area for face in all_faces for area in face.areas]
     common = np.quantile(all_areas or [MOST_AREA], [0.75, 0.98])
     common_doubt = np.median([doubt for face in all_faces for doubt in face.doubts] or [0])
-    limited = []
-    for face in faces:
+
+    def limited(face: Face) -> Face:
         usual, worst = np.maximum(common, np.quantile(face.areas or [0], [0.75, 1]))
         limit = LEAST_LIMIT + min(8 * usual, 2 * worst)  # one spoilt photo does not set it
         limit = limit if limit < LOOSEST_LIMIT else max(limit, MOST_AREA)
         own_say = len(face.doubts) / (len(face.doubts) + 5)
         usual_doubt = own_say * np.median(face.doubts or [0]) + (1 - own_say) * common_doubt
         artwork = replace(face.artwork, limit=float(limit), usual_doubt=float(usual_doubt))
-        limited.append(replace(face, artwork=artwork))
-    return limited
+        return replace(face, artwork=artwork)
+
+    return [[limited(face) for face in faces] for faces in faces_by_product]
 
 
 def _as_artwork(photo: Photo) -> Artwork:

@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from sorter.config.recipe import Framing
 from sorter.errors import BadInputError
 from sorter.files import read_picture
 from sorter.records import Array
-from sorter.vision.preprocess import fingerprint, upright
+from sorter.vision.preprocess import fingerprint, framed
 
 MIN_SIDE_PX = 16
 MOST_PROBLEMS_TOLD = 20
@@ -18,11 +19,11 @@ MOST_PROBLEMS_TOLD = 20
 class Photo:
     path: Path
     square_bgr: Array  # upright, at the network's size
-    aspect: float  # long side over short side, before it was stretched
+    aspect: float  # long side over short side, before it was made square
     fingerprint: str
 
 
-def load_photos(groups: Sequence[Sequence[Path]], size_px: int) -> list[list[Photo]]:
+def load_photos(groups: Sequence[Sequence[Path]], size_px: int, framing: Framing = "stretched") -> list[list[Photo]]:
     """The distinct photos of each group. A photo may be in only one."""
 
     def load(path: Path) -> Photo | str:
@@ -33,7 +34,7 @@ def load_photos(groups: Sequence[Sequence[Path]], size_px: int) -> list[list[Pho
         short_px, long_px = sorted(picture.shape[:2])
         if short_px < MIN_SIDE_PX:
             return f"{path} is under {MIN_SIDE_PX} pixels across. Use a larger photo."
-        square_bgr = upright(picture, size_px)
+        square_bgr = framed(picture, size_px, framing)
         return Photo(path, square_bgr, long_px / short_px, fingerprint(square_bgr))
 
     loaded: list[list[Photo]] = [[] for _ in groups]

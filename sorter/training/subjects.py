@@ -77,10 +77,19 @@ def _likenesses(subjects: Sequence[Subject]) -> list[_Likeness]:
     return found
 
 
-def drop_misfiled_faces(subjects: Sequence[Subject]) -> list[Advice]:
+def sort_out(subjects: list[Subject]) -> tuple[list[Subject], list[Advice]]:
+    """Leaves misfiled photos out, and merges the products that share artwork."""
+    likenesses = _likenesses(subjects)
+    if misfiled := _drop_misfiled_faces(likenesses):
+        likenesses = _likenesses(subjects)  # a dropped face may have hidden another neighbour
+    subjects, alike = _merge_shared_artwork(subjects, likenesses)
+    return subjects, misfiled + alike + _drop_misfiled_photos(subjects)
+
+
+def _drop_misfiled_faces(likenesses: Sequence[_Likeness]) -> list[Advice]:
     """Several misfiled photos of one product would pass for a face of their own."""
     advice = []
-    for subject, face, other, other_face, _, is_same in _likenesses(subjects):
+    for subject, face, other, other_face, _, is_same in likenesses:
         is_minor = 3 * len(face.photos) <= len(subject.photos) and 2 * len(face.photos) <= len(other_face.photos)
         if is_same and is_minor and face.photos[0] in subject.photos:
             subject.faces = [own for own in subject.faces if own is not face]
@@ -93,8 +102,7 @@ def _misfiled(photo: Photo, other: Subject) -> Advice:
     return Advice("misfiled", f"{photo.path} looks like {other.name}, and was left out. Move it.")
 
 
-def merge_shared_artwork(subjects: list[Subject]) -> tuple[list[Subject], list[Advice]]:
-    likenesses = _likenesses(subjects)
+def _merge_shared_artwork(subjects: list[Subject], likenesses: list[_Likeness]) -> tuple[list[Subject], list[Advice]]:
     same = [likeness for likeness in likenesses if likeness.is_same]
     shared = {id(face) for likeness in same for face in (likeness.face, likeness.other_face)}
     groups = {subject.name: {subject.name: subject} for subject in subjects}
@@ -133,7 +141,7 @@ def _one_subject(group: Sequence[Subject]) -> Subject:
     return Subject(sizes_mm, photos, learn_faces(photos))
 
 
-def drop_misfiled(subjects: Sequence[Subject]) -> list[Advice]:
+def _drop_misfiled_photos(subjects: Sequence[Subject]) -> list[Advice]:
     """A misfiled photo would teach the network a wrong name, so it is left out."""
     gallery, advice = _Gallery(subjects), []
     for subject in (subject for subject in subjects if subject.faces):

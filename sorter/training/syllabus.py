@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sorter.config.product import size_of
+from sorter.config.recipe import Recipe
 from sorter.errors import BadInputError
 from sorter.files import photos_by_product, pictures_in
 from sorter.training.faces import FEWEST_FOR_ANOTHER_FACE, MOST_FACES, learn_faces, with_limits
 from sorter.training.photos import Photo, load_photos
-from sorter.training.subjects import Advice, Subject, drop_misfiled, drop_misfiled_faces, merge_shared_artwork
+from sorter.training.subjects import Advice, Subject, sort_out
 from sorter.vision.recognise import GOOD
 
 MAX_PRODUCTS, MAX_PHOTOS = 500, 20_000
@@ -24,8 +25,14 @@ class Syllabus:
     advice: list[Advice]
 
 
-def prepare(folder: Path, refuse: Path | None, size_px: int) -> Syllabus:
+def prepare(folder: Path, refuse: Path | None, recipe: Recipe) -> Syllabus:
     paths = photos_by_product(folder)
+    if refuse and not recipe.can_refuse:
+        raise BadInputError(
+            "This recipe cannot learn to refuse anything. Leave out --refuse, or use the default recipe."
+        )
+    if len(paths) < 2 and not recipe.can_refuse:
+        raise BadInputError(f"This recipe only tells products apart, and {folder} has one. Add another's folder.")
     if refuse:  # it may lie among the products
         paths = {name: found for name, found in paths.items() if (folder / name).resolve() != refuse.resolve()}
     refused_paths = pictures_in(refuse) if refuse else []
@@ -38,27 +45,26 @@ def prepare(folder: Path, refuse: Path | None, size_px: int) -> Syllabus:
             "30 photos of a product are plenty."
         )
     sizes_mm = [size_of(folder / found[0].relative_to(folder).parts[0]) for found in paths.values()]
-    *photos, refused = load_photos([*paths.values(), refused_paths], size_px)
+    *photos, refused = load_photos([*paths.values(), refused_paths], recipe.input_px, recipe.framing)
     is_damage_model = DAMAGED in paths  # its folders show faults or none, on any product, rather than faces
+    # Artwork is a way to refuse, so a recipe that cannot refuse leaves everything to its network.
+    faceless = set(paths) if not recipe.can_refuse else {GOOD, DAMAGED} if is_damage_model else set()
     subjects = [
-        Subject({name: size_mm}, own, [] if is_damage_model and name in (GOOD, DAMAGED) else learn_faces(own))
+        Subject({name: size_mm}, own, [] if name in faceless else learn_faces(own))
         for name, size_mm, own in zip(paths, sizes_mm, photos, strict=True)
     ]
-    advice = drop_misfiled_faces(subjects)
-    subjects, alike = merge_shared_artwork(subjects)
-    advice += alike + drop_misfiled(subjects)
-    faces = [face for subject in subjects for face in subject.faces]
-    for subject in subjects:
-        subject.faces = with_limits(subject.faces, faces)
-        advice += _about(subject, is_damage_model)
+    subjects, advice = sort_out(subjects)
+    for subject, faces in zip(subjects, with_limits([subject.faces for subject in subjects]), strict=True):
+        subject.faces = faces
+        advice += _about(subject, expects_artwork=not faceless)
         subject.photos = [photo for face in subject.faces for photo in face.photos] or subject.photos
     return Syllabus(subjects, refused, advice)
 
 
-def _about(subject: Subject, is_damage_model: bool) -> Iterator[Advice]:
+def _about(subject: Subject, expects_artwork: bool) -> Iterator[Advice]:
     if len(subject.photos) < ENOUGH_PHOTOS:
         yield Advice("few_photos", f"{subject.name} has too few photos: {len(subject.photos)}. Add more; 20 is good.")
-    if not subject.faces and not is_damage_model:
+    if expects_artwork and not subject.faces:
         yield Advice(
             "no_artwork",
             f"The photos of {subject.name} share no fixed print, so it gets no check for damage. "

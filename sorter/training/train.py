@@ -1,6 +1,7 @@
 """From a syllabus to a model."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from sorter.records import Array
 from sorter.training.augment import as_seen
 from sorter.training.export import stored_layers, to_int8_onnx
 from sorter.training.lessons import Lessons, Topic
-from sorter.training.loop import fit, torch_device
+from sorter.training.loop import Step, fit, torch_device
 from sorter.training.network import Network
 from sorter.training.photos import Photo
 from sorter.training.subjects import Advice, Subject
@@ -23,15 +24,16 @@ from sorter.training.threshold import fit_threshold
 from sorter.vision.model import FORMAT_VERSION, ArtworkFacts, Card, Model, Output, Preprocessing
 from sorter.vision.preprocess import to_tensor
 from sorter.vision.recognise import Recogniser
-from sorter.vision.runtime import Int8Network, product_log_odds
+from sorter.vision.runtime import Int8Network, log_odds_of
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.15, 10
-RECIPE_OUTPUTS = 13  # a recipe's steps are for up to this many
 STEPS_GROWTH = 0.6  # products share features, so ten times as many take four times the steps
 LEAST_RESUMED_SHARE = 0.3  # of the steps, when starting from a model
 NEW_PRODUCT_SHARE = 0.25  # of each batch, at least, when starting from a model
 MOST_INT8_DRIFT = 1.0  # the mean change in log-odds, where they are near enough to even to matter
 PROBES = 4
+EXAMPLES, EXAMPLE_PIXELS = 128, 2_000_000  # for the ranges of int8; fewer if they are large, to spare memory
+TRIED_PIXELS = 300_000  # shown to a network to find its pace
 MOST_THRESHOLD_PHOTOS, THRESHOLD_VIEWS = 600, 4  # views of each, as a belt might show it
 
 
@@ -50,6 +52,7 @@ class Training:
     held_out: int
     held_out_named: int  # the held-out photos that the finished model recognises
     advice: list[Advice]
+    steps: list[Step]
 
 
 def train(syllabus: Syllabus, options: Options, on_step: Callable[[int, int], None]) -> Training:
@@ -64,18 +67,38 @@ def train(syllabus: Syllabus, options: Options, on_step: Callable[[int, int], No
         for subject, kept_back, row in zip(subjects, held_out, rows, strict=True)
     ]
     lessons = Lessons(topics, syllabus.refused, recipe, np.random.default_rng(options.seed))
-    examples = [square for _ in range(1 + 128 // recipe.batch) for square in lessons.batch()[0]]
+    examples = [square for _ in range(1 + EXAMPLES // recipe.batch) for square in lessons.batch()[0]]
+    examples = examples[: EXAMPLE_PIXELS // recipe.input_px**2]
 
-    network = Network(recipe, len(subjects) + 1)
-    steps, learning_rate = recipe.steps * max(1, len(subjects) / RECIPE_OUTPUTS) ** STEPS_GROWTH, recipe.learning_rate
+    network = Network(recipe, len(subjects))
+    steps, learning_rate = _steps(lessons, len(subjects)), recipe.learning_rate
     if options.start:
-        network.resume(_layers_for(network, rows, options.start), torch.from_numpy(to_tensor(examples)))
+        crops = torch.from_numpy(to_tensor(examples, recipe.levels))
+        network.resume(_layers_for(network, recipe, rows, options.start), crops)
         share = max(LEAST_RESUMED_SHARE, new_share)
         steps, learning_rate = steps * share, learning_rate * share
-    fit(network, lessons, max(10, round(steps)), learning_rate, device, on_step)
+    done = fit(network, lessons, max(10, round(steps)), learning_rate, device, on_step)
 
-    model = _model(_exported(network, examples), examples[:PROBES], subjects, held_out, len(syllabus.refused), options)
-    return _examined(model, subjects, held_out, syllabus.advice)
+    network_onnx = exported(network, examples, recipe)
+    model = _model(network_onnx, examples[:PROBES], subjects, held_out, len(syllabus.refused), options)
+    return _examined(model, subjects, held_out, syllabus.advice, done)
+
+
+def estimate_s(syllabus: Syllabus, recipe: Recipe, device: str) -> float:
+    """How long the recipe's steps would take here, from a few of them."""
+    topics = [Topic(subject.photos, bool(subject.faces), 1) for subject in syllabus.subjects]
+    lessons = Lessons(topics, syllabus.refused, recipe.changed(schedule="constant"), np.random.default_rng(0))
+    network = Network(recipe.changed(pretrained=[]), len(topics))
+    tried = 2 + min(20, TRIED_PIXELS // (recipe.batch * recipe.input_px**2))  # the first is slow
+    done = fit(network, lessons, tried, recipe.learning_rate, torch_device(device), lambda *_: None)
+    return _steps(lessons, len(topics)) * float(np.median([step.wall_s for step in done[1:]]))
+
+
+def _steps(lessons: Lessons, products: int) -> float:
+    recipe = lessons.recipe
+    if recipe.steps is None:
+        return (recipe.epochs or 0) * lessons.steps_per_epoch
+    return recipe.steps * math.pow(max(1, products / recipe.products), STEPS_GROWTH)
 
 
 def _held_out(subject: Subject, seed: int) -> list[Photo]:
@@ -95,8 +118,12 @@ def _row_of(subject: Subject, start: Model | None) -> int | None:
     return next((row for row, output in enumerate(outputs) if output.sizes_mm.keys() & subject.sizes_mm.keys()), None)
 
 
-def _layers_for(network: Network, rows: Sequence[int | None], start: Model) -> list[tuple[Array, Array]]:
+def _layers_for(
+    network: Network, recipe: Recipe, rows: Sequence[int | None], start: Model
+) -> list[tuple[Array, Array]]:
     """The layers of `start`, with its outputs in their new order. A new product's begins as the average one."""
+    if not (recipe.can_refuse and start.card.can_refuse and recipe.widths and recipe.batch_norm):
+        raise BadInputError("Only a model like those of the recipes default and slim can carry on. Leave out --from.")
     *layers, last = stored_layers(start.network_onnx)
     weight, bias = (np.stack([*(a[:-1].mean(axis=0) if row is None else a[row] for row in rows), a[-1]]) for a in last)
     layers.append((weight, bias))
@@ -105,13 +132,16 @@ def _layers_for(network: Network, rows: Sequence[int | None], start: Model) -> l
     return layers
 
 
-def _exported(network: Network, examples: Sequence[Array]) -> bytes:
-    tensor = to_tensor(examples)
+def exported(network: Network, examples: Sequence[Array], recipe: Recipe) -> bytes:
+    """The int8 network, once it has been seen to agree with torch."""
+    tensor = to_tensor(examples, recipe.levels)
     network_onnx = to_int8_onnx(network, np.array_split(tensor, 4))
     with torch.inference_mode():
-        exact = product_log_odds(network(torch.from_numpy(tensor)).numpy())
-    rounded = product_log_odds(Int8Network(network_onnx).logits(examples))
-    if np.abs(exact.max(axis=1).clip(-8, 8) - rounded.max(axis=1).clip(-8, 8)).mean() > MOST_INT8_DRIFT:
+        exact = log_odds_of(network(torch.from_numpy(tensor)).numpy())
+    rounded = log_odds_of(Int8Network(network_onnx, recipe.levels).logits(examples))
+    products = slice(exact.shape[1] - recipe.can_refuse)
+    best_exact, best_rounded = (log_odds[:, products].max(axis=1).clip(-8, 8) for log_odds in (exact, rounded))
+    if np.abs(best_exact - best_rounded).mean() > MOST_INT8_DRIFT:
         raise SorterError("The int8 network disagrees with the one that was trained. Train again with another --seed.")
     return network_onnx
 
@@ -124,7 +154,8 @@ def _model(
     refused_photos: int,
     options: Options,
 ) -> Model:
-    network = Int8Network(network_onnx)
+    recipe = options.recipe
+    network = Int8Network(network_onnx, recipe.levels)
     kept_back = {photo for photos in held_out for photo in photos}
     thresholds = {printed: _threshold(network, subjects, printed, kept_back, options) for printed in (True, False)}
     artworks = [[face.artwork for face in subject.faces] for subject in subjects]
@@ -139,9 +170,12 @@ def _model(
     card = Card(
         version=FORMAT_VERSION,
         outputs=outputs,
-        preprocessing=Preprocessing(size_px=options.recipe.input_px),
+        can_refuse=recipe.can_refuse,
+        preprocessing=Preprocessing(
+            size_px=recipe.input_px, framing=recipe.framing, levels=recipe.levels, mirrors=recipe.mirrors
+        ),
         probe_logits=network.logits(probes).tolist(),
-        recipe=options.recipe.model_dump(),
+        recipe=recipe.model_dump(),
         refused_photos=refused_photos,
         fingerprints=[photo.fingerprint for subject in subjects for photo in subject.photos],
         seed=options.seed,
@@ -154,6 +188,8 @@ def _threshold(
     network: Int8Network, subjects: Sequence[Subject], printed: bool, held_out: set[Photo], options: Options
 ) -> float:
     """Products with artwork share one threshold, and those without share another."""
+    if not options.recipe.can_refuse:
+        return -math.log(len(subjects))  # just under the log-odds of a blind guess, which the likeliest always has
     rng = np.random.default_rng(options.seed)
     doubt_of = {
         photo: doubt - face.artwork.usual_doubt
@@ -168,14 +204,18 @@ def _threshold(
     log_odds = []
     for label, photo in chosen:
         views = [as_seen(photo.square_bgr, photo.aspect, False, rng) for _ in range(THRESHOLD_VIEWS)]
-        log_odds.append(product_log_odds(network.logits(views))[:, label])
+        log_odds.append(log_odds_of(network.logits(views))[:, label])
     doubts = np.array([doubt_of.get(photo, 0.0) for _, photo in chosen])
     is_held_out = np.array([photo in held_out for _, photo in chosen])
     return fit_threshold(np.array(log_odds), doubts, is_held_out, options.turn_away_share)
 
 
 def _examined(
-    model: Model, subjects: Sequence[Subject], held_out: Sequence[Sequence[Photo]], advice: Sequence[Advice]
+    model: Model,
+    subjects: Sequence[Subject],
+    held_out: Sequence[Sequence[Photo]],
+    advice: Sequence[Advice],
+    steps: list[Step],
 ) -> Training:
     recogniser = Recogniser(model)
     opinions = [(label, recogniser.look(photo.square_bgr)) for label, photos in enumerate(held_out) for photo in photos]
@@ -188,4 +228,4 @@ def _examined(
         )
         for (own, other), count in mix_ups.items()
     ]
-    return Training(model, len(opinions), named, [*advice, *confused])
+    return Training(model, len(opinions), named, [*advice, *confused], steps)

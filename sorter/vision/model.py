@@ -4,13 +4,14 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import cv2
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from sorter.config.product import Size
+from sorter.config.recipe import Framing, Levels
 from sorter.errors import BadInputError
 from sorter.records import Array
 from sorter.vision.align import SIZE_PX
@@ -27,8 +28,10 @@ class Part(BaseModel):
 class Preprocessing(Part):
     """How a crop becomes the network's input; see `preprocess.py`."""
 
-    method: Literal["upright-bgr-standardised"] = "upright-bgr-standardised"
     size_px: int = Field(ge=16, le=512)
+    framing: Framing = "stretched"
+    levels: Levels = "standardised"
+    mirrors: bool = True  # something with no artwork is judged on its four mirror images
 
 
 class ArtworkFacts(Part):

@@ -12,8 +12,8 @@ from sorter.records import Array, Evidence, Reason, Verdict
 from sorter.vision.align import GOOD_FIT, SIZE_PX, corners_of
 from sorter.vision.artwork import Artwork, Match
 from sorter.vision.model import Model
-from sorter.vision.preprocess import cut_out, long_side_up, upright
-from sorter.vision.runtime import product_log_odds, proven_network
+from sorter.vision.preprocess import cut_out, framed, long_side_up, upright
+from sorter.vision.runtime import log_odds_of, proven_network
 from sorter.vision.sizes import Scale, product_of_size
 
 GOOD = "good"  # what a damage model must call a carton
@@ -50,15 +50,16 @@ class Recogniser:
 
     def look(self, crop_bgr: Array, scale: Scale | None = None, *, in_haste: bool = False) -> Opinion:
         """For an upright crop. In haste, a hopeless one is not marked where it differs."""
-        crop_bgr = long_side_up(crop_bgr)
-        square_bgr = upright(crop_bgr, self.card.preprocessing.size_px)
+        crop_bgr, preprocessing, count = long_side_up(crop_bgr), self.card.preprocessing, len(self.card.outputs)
+        square_bgr = framed(crop_bgr, preprocessing.size_px, preprocessing.framing)
         logits = self._network.logits([square_bgr])
-        if not self._artworks[int(logits[0, :-1].argmax())]:  # no print: its mirror images are the second opinion
+        if preprocessing.mirrors and not self._artworks[int(logits[0, :count].argmax())]:
+            # With no print, its mirror images are the second opinion.
             mirrored = self._network.logits([square_bgr[::-1], square_bgr[:, ::-1], square_bgr[::-1, ::-1]])
             logits = np.vstack([logits, mirrored]).mean(axis=0, keepdims=True)
-        index = int(logits[0, :-1].argmax())
-        output, log_odds = self.card.outputs[index], float(product_log_odds(logits)[0, index])
-        lead = logits[0, index] - np.delete(logits[0, :-1], index).max(initial=-np.inf)
+        index = int(logits[0, :count].argmax())
+        output, log_odds = self.card.outputs[index], float(log_odds_of(logits)[0, index])
+        lead = logits[0, index] - np.delete(logits[0, :count], index).max(initial=-np.inf)
         opinion = Opinion(index, log_odds - output.threshold, None, Reason.UNKNOWN, Evidence(crop_bgr, []))
         if in_haste and opinion.margin < -HOPELESS:
             return opinion
@@ -72,7 +73,7 @@ class Recogniser:
                 correlation=match.fit.correlation,
                 is_whole=match.area <= artwork.limit,
             )
-        if lead < LEAST_LEAD:
+        if lead < LEAST_LEAD and self.card.can_refuse:
             return replace(opinion, margin=min(opinion.margin, float(lead) - LEAST_LEAD))
         if opinion.margin < 0 or not opinion.is_whole:
             return replace(opinion, reason=Reason.DAMAGED if log_odds > 0 and self._artworks[index] else Reason.UNKNOWN)

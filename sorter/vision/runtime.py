@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnxruntime
 
+from sorter.config.recipe import Levels
 from sorter.errors import BadInputError
 from sorter.records import Array
 from sorter.vision.model import Model
@@ -14,22 +15,24 @@ PROBE_TOLERANCE = 1.0  # in log-odds; CPUs round a little differently, and an ov
 
 
 class Int8Network:
-    def __init__(self, network_onnx: bytes) -> None:
+    def __init__(self, network_onnx: bytes, levels: Levels) -> None:
+        self._levels = levels
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # no pool, so nothing spins between cartons
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(network_onnx, options, ["CPUExecutionProvider"])
 
     def logits(self, squares_bgr: Sequence[Array]) -> Array:
-        return np.asarray(self._session.run(None, {"crops": to_tensor(squares_bgr)})[0])
+        return np.asarray(self._session.run(None, {"crops": to_tensor(squares_bgr, self._levels)})[0])
 
 
 def proven_network(model: Model) -> Int8Network:
     """The model's network, warmed up, once it has given its stored answers on this machine."""
+    card = model.card
     try:
-        network = Int8Network(model.network_onnx)
+        network = Int8Network(model.network_onnx, card.preprocessing.levels)
         logits = np.vstack([network.logits([probe]) for probe in model.probes_bgr])
-        drift = np.abs(logits - np.reshape(model.card.probe_logits, (-1, len(model.card.outputs) + 1))).max()
+        drift = np.abs(logits - np.reshape(card.probe_logits, (-1, len(card.outputs) + card.can_refuse))).max()
     except Exception as error:  # ONNX Runtime's errors have no narrower common base
         raise BadInputError("The model's network does not run. Make it again with `sorter train`.") from error
     if not drift <= PROBE_TOLERANCE:
@@ -37,8 +40,8 @@ def proven_network(model: Model) -> Int8Network:
     return network
 
 
-def product_log_odds(logits: Array) -> Array:
-    """For logits (n, products + 1): each product's log-odds against all other outputs, (n, products)."""
+def log_odds_of(logits: Array) -> Array:
+    """For logits (n, outputs): each output's log-odds against all the others."""
     weights = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
     others = np.maximum(weights.sum(axis=1, keepdims=True) - weights, 1e-15)
-    return np.asarray(np.log(np.maximum(weights, 1e-15) / others)[:, :-1])
+    return np.asarray(np.log(np.maximum(weights, 1e-15) / others))

@@ -1,0 +1,1 @@
+"""The three papers' experiments, and their feature maps."""
