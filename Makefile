@@ -13,11 +13,13 @@ test: .venv/all-installed
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2
 
-# Rebuilds the shipped model from the drawn cartons.
+# Rebuilds the shipped models from the drawn cartons and produce.
 model: .venv/all-installed
 	rm -rf build/photos
 	$(BIN)/sorter photos build/photos
 	$(BIN)/sorter train build/photos/teach -o models/cartons.model --device cpu
+	$(BIN)/sorter photos build/photos/produce --of produce --count 60
+	$(BIN)/sorter train build/photos/produce/teach -o models/produce.model --recipe produce --device cpu
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

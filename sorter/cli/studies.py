@@ -50,6 +50,8 @@ def study(
     as_json: AsJson = False,
 ) -> None:
     """Run one of the papers' experiments, and write its table and plots."""
+    import cv2
+
     from sorter.files import replacing
     from sorter.vision.model import write_model
 
@@ -59,6 +61,7 @@ def study(
         from sorter.studies.tables import as_text, write_csv
         from sorter.training.train import Options, estimate_s
 
+    cv2.setNumThreads(1)  # as in the station, whose time for a crop is measured
     plan, out = STUDIES[name], out or Path(f"study-{name}")
     changes = {"steps": steps, "input_px": input_px, "learning_rate": learning_rate}
     recipes = {model: recipe.changed(**changes) for model, recipe in plan.recipes(quick).items()}

@@ -49,6 +49,7 @@ class Recipe(Settings):
     least_crop: float = Field(0.9, ge=0.1, le=1)
     mirrors: bool = True
     forged_share: float = Field(ge=0, lt=1)
+    held_out_share: float = Field(0.15, ge=0, le=0.5)
 
     steps: int | None = Field(None, ge=10)
     epochs: int | None = Field(None, ge=1)

@@ -54,13 +54,17 @@ def write_damage_photos(folder: Path, count: int, seed: int, faces: Path | None)
 
 
 def _on_a_belt(product: Product, skin_bgr: Array, rng: Generator) -> Array:
-    """One item of a round product, with a little of a dull belt round it."""
+    """One item of a round product at any angle, with a little of a dull belt round it."""
     size_px = [round(side_mm * PRODUCE_PX_PER_MM) for side_mm in product.size_mm[:2]]
     ball_bgr = as_ball(cv2.resize(skin_bgr, size_px), int(rng.integers(2**32)))
     belt_bgr = rng.uniform(35, 110) + rng.uniform(-8, 8, 3)
     ball_bgr[ball_mask(ball_bgr) == 0] = belt_bgr
-    top, bottom, left, right = (round(share * size_px[1]) for share in rng.uniform(0, 0.1, 4))
-    return cv2.copyMakeBorder(ball_bgr, top, bottom, left, right, cv2.BORDER_CONSTANT, value=list(belt_bgr))
+    middle_px = np.array(size_px) / 2
+    turn = cv2.getRotationMatrix2D(list(middle_px), rng.uniform(0, 360), 1)
+    reach_px = np.linalg.norm(turn[:, :2] * middle_px, axis=1)
+    before_px, after_px = reach_px * rng.uniform(0.95, 1.2, (2, 2))
+    turn[:, 2] = turn[:, 2] + before_px - middle_px
+    return cv2.warpAffine(ball_bgr, turn, (before_px + after_px).astype(int).tolist(), borderValue=list(belt_bgr))
 
 
 def photograph(artwork_bgr: Array, rng: Generator) -> Array:

@@ -15,8 +15,8 @@ from sorter.training.lessons import Lessons
 from sorter.training.network import Network
 from sorter.vision.preprocess import to_tensor
 
-LAST_RATE_SHARE = 0.01  # where an exponential schedule ends
-PATIENT_EPOCHS = 5  # without a better accuracy, before the rate is halved
+LAST_RATE_SHARE = 0.1  # where an exponential schedule ends
+PATIENT_EPOCHS = 15  # without a better accuracy, before the rate is halved
 DEAF_LOGITS, DEAF_STEPS = 1e-3, 50  # outputs that differ so little between pictures, for so long, do not come back
 
 

@@ -26,7 +26,7 @@ from sorter.vision.preprocess import to_tensor
 from sorter.vision.recognise import Recogniser
 from sorter.vision.runtime import Int8Network, log_odds_of
 
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.15, 10
+MOST_HELD_OUT = 10
 STEPS_GROWTH = 0.6  # products share features, so ten times as many take four times the steps
 LEAST_RESUMED_SHARE = 0.3  # of the steps, when starting from a model
 NEW_PRODUCT_SHARE = 0.25  # of each batch, at least, when starting from a model
@@ -58,7 +58,7 @@ class Training:
 def train(syllabus: Syllabus, options: Options, on_step: Callable[[int, int], None]) -> Training:
     recipe, subjects, device = options.recipe, syllabus.subjects, torch_device(options.device)
     torch.manual_seed(options.seed)
-    held_out = [_held_out(subject, options.seed) for subject in subjects]
+    held_out = [_held_out(subject, recipe.held_out_share, options.seed) for subject in subjects]
     rows = [_row_of(subject, options.start) for subject in subjects]
     new_share = rows.count(None) / len(rows)
     new_weight = max(1, NEW_PRODUCT_SHARE / new_share) if new_share else 1
@@ -101,11 +101,11 @@ def _steps(lessons: Lessons, products: int) -> float:
     return recipe.steps * math.pow(max(1, products / recipe.products), STEPS_GROWTH)
 
 
-def _held_out(subject: Subject, seed: int) -> list[Photo]:
+def _held_out(subject: Subject, share: float, seed: int) -> list[Photo]:
     """Photos of each face that the network will not see. A later training keeps the same ones back."""
     kept_back = []
     for photos in [face.photos for face in subject.faces] or [subject.photos]:
-        count = min(MOST_HELD_OUT, max(len(photos) > 2, round(HELD_OUT_SHARE * len(photos))))
+        count = min(MOST_HELD_OUT, max(len(photos) > 2, round(share * len(photos))))
         kept_back += sorted(photos, key=lambda photo: hashlib.sha256(f"{seed} {photo.fingerprint}".encode()).digest())[
             :count
         ]

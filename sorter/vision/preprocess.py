@@ -69,7 +69,7 @@ def to_tensor(squares_bgr: Sequence[Array], levels: Levels) -> Array:
         case "unit":
             batch /= 255
         case "grey":
-            batch = batch @ GREY_FROM_BGR / 255
+            batch = batch @ GREY_FROM_BGR / 64 - 2  # from -2 to 2
         case "imagenet":  # what pretrained weights expect
             batch = (batch[..., ::-1] / 255 - IMAGENET_MEAN_RGB) / IMAGENET_DEVIATION_RGB
     return batch.transpose(0, 3, 1, 2)
