@@ -24,8 +24,12 @@ class StudyName(StrEnum):
     PRODUCE = "produce"
 
 
-DRAWN_FOR = {StudyName.DAMAGE: PhotoSet.DAMAGE, StudyName.PRODUCE: PhotoSet.PRODUCE}
-DRAWN_COUNT = 20
+DRAWN_FOR = {  # and how many of each product
+    StudyName.ROTATION: (PhotoSet.CARTONS, 20),
+    StudyName.BATCH_SIZE: (PhotoSet.CARTONS, 20),
+    StudyName.DAMAGE: (PhotoSet.DAMAGE, 10),
+    StudyName.PRODUCE: (PhotoSet.PRODUCE, 20),
+}
 QUICK_LOOKS = 3000  # for each model, over all the angles
 
 
@@ -68,7 +72,7 @@ def study(
     with ExitStack() as stack:
         if not photos:
             photos = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            draw_photos(photos, DRAWN_FOR.get(name, PhotoSet.CARTONS), DRAWN_COUNT, seed)
+            draw_photos(photos, *DRAWN_FOR[name], seed)
         bench = Bench(photos, QUICK_LOOKS // len(plan.angles_deg) if quick else None)
         if plan.products and plan.products != set(bench.products):
             raise BadInputError(

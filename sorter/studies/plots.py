@@ -56,7 +56,7 @@ def lines(across: str, panels: Mapping[str, Mapping[str, Mapping[int, float]]], 
                 axes.plot(list(values), list(values.values()), label=name)
             # One wild step at the start would flatten all the rest.
             usual = max((np.quantile(list(values.values()), 0.97) for values in series.values() if values), default=1)
-            axes.set(xlabel=across, ylabel=quantity, ylim=(0, min(axes.get_ylim()[1], 2 * usual)))
+            axes.set(xlabel=across, ylabel=quantity, ylim=(0, min(1.03 * axes.get_ylim()[1], 2 * usual)))
             axes.grid(alpha=0.3)
             if ticks:
                 axes.set_xticks(list(ticks))
