@@ -16,6 +16,7 @@ from pathlib import Path
 from unittest import mock
 
 import cv2
+import tomlkit
 from common import SORTER, figures, sorter
 
 from sorter.config.recipe import load_recipe
@@ -63,15 +64,21 @@ def batch_size(data, work):
 
 
 def collapse(data, work):
-    """The published learning rate, with each initialisation and input scale."""
-    for start in ("torch", "he"):
-        for levels in ("unit", "standardised"):
-            recipe = work / "published.toml"
-            recipe.write_text(f'based_on = "paper-a"\ninitialisation = "{start}"\nlevels = "{levels}"')
-            options = ["--recipe", recipe, "--learning-rate", "0.01", "--steps", "200"]
-            command = [*SORTER, "train", data / "cartons" / "teach", "-o", work / "published.model", *options]
-            done = subprocess.run(command, capture_output=True, text=True)
-            print(f"{start}, {levels}: {done.stdout or done.stderr.splitlines()[-1]}", flush=True)
+    """The published learning rate, with other initialisations, input scales and schedules."""
+    for start, levels, schedule in (
+        ("torch", "unit", "constant"),
+        ("he", "standardised", "constant"),
+        ("torch", "standardised", "constant"),
+        ("he", "unit", "constant"),
+        ("torch", "unit", "exponential"),
+    ):
+        settings = {"based_on": "paper-a", "initialisation": start, "levels": levels, "schedule": schedule}
+        (recipe := work / "published.toml").write_text(tomlkit.dumps(settings))
+        options = ["--recipe", recipe, "--learning-rate", "0.01", "--steps", "200"]
+        command = [*SORTER, "train", data / "cartons" / "teach", "-o", work / "published.model", *options]
+        done = subprocess.run(command, capture_output=True, text=True)
+        outcome = done.stderr.splitlines()[-1] if done.returncode else done.stdout.splitlines()[1]
+        print(f"{start}, {levels}, {schedule}: {outcome}", flush=True)
 
 
 def against_default(data, work):

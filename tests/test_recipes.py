@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from helpers import json_lines, refusal
+from helpers import ROOT, json_lines, refusal
 from safetensors.torch import save_file
 from torch import nn
 
-from sorter.config.recipe import load_recipe, recipe_names
+from sorter.config.recipe import Recipe, load_recipe, recipe_names
 from sorter.errors import BadInputError
 from sorter.evaluation.measure import turned
 from sorter.files import SHIPPED_MODEL, read_picture, write_picture
@@ -249,3 +249,8 @@ def test_options_that_a_recipe_cannot_follow_are_refused(photos, tmp_path):
     own.write_text('based_on = "paper-a"\nforged_share = 0.4')
     assert "forgeries need" in refused(own)
     assert list(tmp_path.iterdir()) == [own]
+
+
+def test_every_recipe_and_setting_is_in_the_docs():
+    page = (ROOT / "docs" / "papers.md").read_text(encoding="utf-8")
+    assert [name for name in [*recipe_names(), *Recipe.model_fields] if name not in page] == []
