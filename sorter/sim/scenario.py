@@ -69,6 +69,7 @@ class Feed(Settings):
     damaged: Share
     damage_area: Annotated[tuple[Area, Area], AfterValidator(_ascending)]
     target_every: int | None = Field(None, ge=1)  # cartons, of which the first is the calibration target
+    goods: Literal["cartons", "produce"] = "cartons"
     products: list[str] | None = Field(None, min_length=1)
     size_mm: tuple[Positive, Positive, Positive] | None = None
 
