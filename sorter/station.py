@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from sorter.config.station import StationConfig
 from sorter.control.budget import Delays
+from sorter.control.diagnosis import STOP_FAULTS, link_fault, stop_faults
 from sorter.control.dispatch import Dispatcher
 from sorter.control.gates import Gates, Motion, Output, Reading
 from sorter.control.handshake import Handshake
@@ -19,7 +20,7 @@ from sorter.control.lanes import Lanes
 from sorter.control.odometer import LONGEST_GAP_S, Odometer
 from sorter.control.registers import Status, Stop
 from sorter.control.relay import Relay
-from sorter.errors import BadInputError, DeviceError, NoFailsafeError, SorterError, WrongMapError
+from sorter.errors import BadInputError, DeviceError, SorterError
 from sorter.faults import Fault, fault_word
 from sorter.records import Frame, Outcome, Reason
 from sorter.vision.grain import GrainOdometer
@@ -31,7 +32,6 @@ from sorter.vision.watcher import Watcher
 SILENCE_S = 1.0  # from the camera or the PLC, before it is a fault
 FRAME_AHEAD_S = 0.05  # a frame that is further past the newest reading waits for the next one
 MOST_UNCOUNTED = 0.15  # of the view: picture travel that the encoder has missed, before it is a fault
-STOP_FAULTS = {Stop.JAM: Fault.JAM, Stop.GATE_STUCK: Fault.GATE_STUCK, Stop.ENCODER: Fault.ENCODER}
 
 
 class Programme(NamedTuple):
@@ -286,18 +286,3 @@ class Station:
         if self.lanes.draining:
             faults[Fault.LANE_DRAINING] = ", ".join(f"lane {lane}" for lane in self.lanes.draining)
         return faults
-
-
-def link_fault(error: SorterError) -> Fault:
-    if isinstance(error, WrongMapError):
-        return Fault.WRONG_MAP
-    return Fault.NO_FAILSAFE if isinstance(error, NoFailsafeError) else Fault.NO_PLC
-
-
-def stop_faults(status: Status) -> dict[Fault, str]:
-    where = f"lane {status.stop_lane}" if status.stop_lane else ""
-    faults = {fault: where for stop, fault in STOP_FAULTS.items() if stop & status.stop_bits}
-    others = [str(stop.name) for stop in Stop if stop & status.stop_bits and stop not in STOP_FAULTS]
-    if others or not faults:
-        faults[Fault.LINE_STOPPED] = ", ".join(others).lower().replace("_", " ")
-    return faults

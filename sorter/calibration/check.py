@@ -9,10 +9,10 @@ from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
 from sorter.calibration.scale import ScaleCheck
 from sorter.config.station import GateConfig, StationConfig
 from sorter.control.budget import Delays, position_errors_mm
+from sorter.control.diagnosis import link_fault, stop_faults
 from sorter.errors import SorterError
 from sorter.faults import FAULTS
 from sorter.records import Frame
-from sorter.station import link_fault, stop_faults
 from sorter.vision.mount import Landmarks, Mount
 from sorter.vision.view import BeltView
 

@@ -11,12 +11,12 @@ import numpy as np
 from sorter.calibration.finding import Finding, Measurement, judged
 from sorter.calibration.probe import PATIENCE_S, probing_plc
 from sorter.config.station import GateConfig, StationConfig
+from sorter.control.diagnosis import link_fault
 from sorter.control.gates import Output, Reading, Report
 from sorter.control.handshake import Handshake
 from sorter.control.registers import Command, Kind, Result
 from sorter.errors import BadInputError, DeviceError, SorterError
 from sorter.faults import FAULTS
-from sorter.station import link_fault
 
 SCANS_WATCHED = 30
 

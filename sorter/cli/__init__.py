@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from sorter.cli import calibrate, line, operate, recognition, report, studies, teach, trials
+from sorter.cli import calibrate, line, operate, recognition, replay, report, studies, teach, trials
 from sorter.errors import SorterError
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
 for command in (
     trials.demo,
     trials.simulate,
-    trials.replay,
+    replay.replay,
     recognition.photos,
     recognition.recipes,
     recognition.train,

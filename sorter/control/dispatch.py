@@ -37,6 +37,7 @@ class Order:
     lane: int
     promised_clear: Span | None = None  # what the PLC was told, once it was
     cancelled_for: Reason | None = None
+    checked_against: list[Obstacle] | None = None
 
 
 class Dispatcher:
@@ -109,8 +110,10 @@ class Dispatcher:
                 elif plan is not None:
                     order.promised_clear = plan.clear
                     self._driver.send(order.sighting.id, _command(plan, to_count, stop_count))
-            elif order.sighting.span.tail_mm > watched_mm and order.cancelled_for is None:
-                order.cancelled_for = self._disturbance(order.sighting, order.promised_clear, obstacles())
+            elif order.sighting.span.tail_mm > watched_mm and not order.cancelled_for:
+                if order.checked_against is not (around := obstacles()):
+                    order.cancelled_for = self._disturbance(order.sighting, order.promised_clear, around)
+                    order.checked_against = around
                 if order.cancelled_for:
                     self.hear(self._driver.cancel(order.sighting.id))
 

@@ -18,7 +18,7 @@ LEAST_CONTRAST = 6  # the standard deviation of a patch, in grey levels
 LEAST_MATCH = 0.6
 BLURRED = 0.45  # of the sharpness that was learned
 WITNESSES = 2  # landmarks in their places that show that the camera is in its own
-LOOKS_TO_BELIEVE = 2
+CHECK_EVERY, LOOKS_TO_BELIEVE = 3, 2  # a carton that was seen meanwhile is still in view, and can be recalled
 
 
 @dataclass(frozen=True)
@@ -38,17 +38,21 @@ class Mount:
         self._pictures: list[Array] = []
         self._sampled_at_mm = -np.inf
         self._turn = self._doubts = 0
+        self._looks = -1
 
     def check(self, frame_bgr: Array, belt_mm: float) -> Fault | None:
         if self.landmarks is None:
             self._learn(frame_bgr, belt_mm)
+            return None
+        self._looks += 1
+        if not self._doubts and self._looks % CHECK_EVERY:
             return None
         trouble = self._trouble(frame_bgr, self.landmarks)
         self._doubts = self._doubts + 1 if trouble else 0
         return trouble if self._doubts >= LOOKS_TO_BELIEVE else None
 
     def _trouble(self, frame_bgr: Array, landmarks: Landmarks) -> Fault | None:
-        """Cartons and people hide some landmarks, so a few in place are enough. That is also nearly free."""
+        """Cartons and people hide some landmarks, so a few in place are enough."""
         count, in_place, sharp = len(landmarks.patches), 0, 0
         side = (2 * HALF_PX + 4 * landmarks.slack_px + 1) * self._step
         for _ in range(count):

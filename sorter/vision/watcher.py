@@ -51,6 +51,7 @@ class Watcher:
         self._segmenter: Segmenter | None = None
         self._motion = PictureMotion(view.columns, view.cell_mm)
         self._still_looks = 0
+        self._obstacles: list[Obstacle] = []
         self._pile = PileWatch(view)
         self._samples: deque[tuple[Array, float, float]] = deque(maxlen=SAMPLES)  # picture, belt_mm, time_s
         self._learned_at_mm = self._adapted_at_mm = self._step_mm = 0.0
@@ -67,12 +68,13 @@ class Watcher:
 
     def forget_clear_belt(self) -> None:
         """For when the belt's position was lost: what has left the view may be anywhere."""
-        self._seen_until_mm, self._learned_at_mm = -math.inf, self.belt_mm
+        self._seen_until_mm, self._learned_at_mm, self._obstacles = -math.inf, self.belt_mm, []
 
     def see(self, frame: Frame, belt_mm: float | None) -> list[Sighting]:
         """`belt_mm` is the belt's position at the exposure. Without it, travel is taken from the picture."""
         if belt_mm is not None and self._is_too_soon(belt_mm, frame.time_s):
             return []
+        self._obstacles = []
         cells_bgr, known = self.view.cells(frame.image_bgr), self._segmenter
         learned = known and (known.background.planes, known.background.peaks, known.bare)
         small_bgr = smoothed(cells_bgr)
@@ -103,7 +105,11 @@ class Watcher:
         return [self._report(track) for track in self.tracker.tracks if track.hits > 1 and not track.reported]
 
     def obstacles(self) -> list[Obstacle]:
-        """All that a gate must not touch: items, and belt that was not seen."""
+        """All that a gate must not touch: items, and belt that was not seen. It is the same list until that changes."""
+        self._obstacles = self._obstacles or self._list_obstacles()
+        return self._obstacles
+
+    def _list_obstacles(self) -> list[Obstacle]:
         forgotten_mm = self._passed[0].span.tail_mm if self._passed else -math.inf
         return [
             Obstacle(Span(-math.inf, forgotten_mm)),
@@ -214,7 +220,7 @@ class Watcher:
             return track.first_seen_at_mm < self._turned_at_mm and any(
                 span.lead_mm < (lead_mm + tail_mm) / 2 < span.tail_mm for span in known
             )
-        known = (each.span for each in self.obstacles() if each.item_id not in (None, track.id))
+        known = (each.span for each in self._list_obstacles() if each.item_id not in (None, track.id))
         return any(span.lead_mm < tail_mm and span.tail_mm > lead_mm for span in known)
 
     def _report(self, track: Track) -> Sighting:
