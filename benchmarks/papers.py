@@ -64,21 +64,15 @@ def batch_size(data, work):
 
 
 def collapse(data, work):
-    """The published learning rate, with other initialisations, input scales and schedules."""
-    for start, levels, schedule in (
-        ("torch", "unit", "constant"),
-        ("he", "standardised", "constant"),
-        ("torch", "standardised", "constant"),
-        ("he", "unit", "constant"),
-        ("torch", "unit", "exponential"),
-    ):
-        settings = {"based_on": "paper-a", "initialisation": start, "levels": levels, "schedule": schedule}
+    """The published learning rate: constant, as published, and falling."""
+    for schedule in ("constant", "exponential"):
+        settings = {"based_on": "paper-a", "initialisation": "torch", "schedule": schedule}
         (recipe := work / "published.toml").write_text(tomlkit.dumps(settings))
         options = ["--recipe", recipe, "--learning-rate", "0.01", "--steps", "200"]
         command = [*SORTER, "train", data / "cartons" / "teach", "-o", work / "published.model", *options]
         done = subprocess.run(command, capture_output=True, text=True)
         outcome = done.stderr.splitlines()[-1] if done.returncode else done.stdout.splitlines()[1]
-        print(f"{start}, {levels}, {schedule}: {outcome}", flush=True)
+        print(f"{schedule}: {outcome}", flush=True)
 
 
 def against_default(data, work):
