@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -24,7 +25,10 @@ GREATEST = ("longest_stroke_mm", "slowest_recovery_s")
 
 
 def virtual():
-    runs = [sorter("simulate", "chaos", "--seed", seed, "--cartons", 5200).lines[0] for seed in SEEDS]
+    with ThreadPoolExecutor(2) as pool:
+        runs = list(
+            pool.map(lambda seed: sorter("simulate", "chaos", "--seed", seed, "--cartons", 5200).lines[0], SEEDS)
+        )
     reasons = sum((Counter(run.pop("reasons")) for run in runs), Counter())
     return {key: (max if key in GREATEST else sum)(run[key] for run in runs) for key in runs[0]} | {"reasons": reasons}
 

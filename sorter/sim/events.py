@@ -55,6 +55,7 @@ class Event(Settings):
     kind: str
     carton: int = Field(ge=1)
     every: int = Field(MAX_CARTONS, ge=1)
+    at_home: bool = False
     before_mm: float = 0
     by_mm: float = Field(0, ge=-100_000, le=100_000)
     for_s: float = Field(1, gt=0, le=86_400)
@@ -91,5 +92,6 @@ def random_events(chaos: Chaos | None, cartons: int, rng: Generator) -> list[Eve
         drawn: dict[str, Any] = {key: rng.uniform(*ends) for key, ends in NEEDS[kind].items()}
         drawn |= {key: round(drawn[key]) for key in drawn.keys() & {"frames", "lane"}}
         before_mm = rng.uniform(-650, -550) if kind in PAST_THE_CAMERA else rng.uniform(0, 450)
-        events.append(Event(kind=kind, carton=carton, before_mm=before_mm, **drawn))
+        # A gate that sticks while it is out takes the next carton before the belt can stop, whatever controls it.
+        events.append(Event(kind=kind, carton=carton, before_mm=before_mm, at_home=True, **drawn))
     return events

@@ -154,6 +154,9 @@ class Upsets:
                 self._handle(event, carton)
             case "jam":
                 self._jammed = [carton] if carton.moved_by_lane is None else []
+            case "stuck_gate" if event.at_home and event.lane in line.gates.out:
+                self._after(0.05, partial(self.begin, event, carton))
+                return
             case "stuck_gate":
                 line.gates.stuck.add(event.lane)
             case "encoder_jump":
