@@ -91,6 +91,10 @@ def photos_by_product(folder: Path) -> dict[str, list[Path]]:
         products.setdefault(product_name(path.name).replace(SLASH, "/"), []).extend(photos)
     if not products:
         raise BadInputError(f"{folder} has no subfolders. Put each product's photos in a folder of its name.")
+    if "test" in products and (parts := products.keys() & {"teach", "train"}):
+        raise BadInputError(
+            f"{folder} is split into {min(parts)} and test, which are no products. Give {folder / min(parts)}."
+        )
     return products
 
 

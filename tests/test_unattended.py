@@ -13,9 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, json_lines, needs, sorter, until
+from helpers import ROOT, json_lines, needs, refusal, sorter, until
 
 from sorter.cli.common import start_logging
+from sorter.config.edit import edit_station
 from sorter.faults import Fault
 from sorter.files import SHIPPED_MODEL
 from sorter.journal.writer import FaultChange
@@ -272,3 +273,12 @@ def test_check_works_out_the_line_and_moves_no_gate(rig):
     done = sorter("check", "-c", station.path, "--json")
     failed = {each["name"] for each in map(json.loads, done.stdout.splitlines()) if each["level"] == "fail"}
     assert (done.returncode, failed) == (1, {"blur", "smallest gap", "first gate"})
+
+
+def test_a_model_that_cannot_refuse_runs_only_if_the_file_says_so(rig):
+    station, model = rig(), ROOT / "models" / "produce.model"
+    edit_station(station.path, {"model": str(model), "routes": dict.fromkeys(station.line.lanes)})
+    assert "allow_strangers = true" in refusal("run", "-c", station.path)
+    edit_station(station.path, {"allow_strangers": True})
+    assert "Strangers will go to lanes" in sorter("check", "-c", station.path).stdout
+    station.start().stop()

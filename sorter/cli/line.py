@@ -46,13 +46,15 @@ def check(config: StationFile, as_json: AsJson = False) -> None:
 
     state = State(station_file(config))
     settings = load_station(state.station_file)
-    products = load_programme(settings).recogniser.card.products
+    card = load_programme(settings).recogniser.card
+    products = card.products
     open_camera(settings.camera)
     unrouted = [product for product in products if product not in settings.routes]
     text = f"{len(settings.gates)} gates and {len(products)} products."
-    first = Finding(
-        "station file", "warn" if unrouted else "ok", text + bool(unrouted) * f" No lane: {', '.join(unrouted)}."
+    text += f" No lane: {', '.join(unrouted)}." * bool(unrouted) + " Strangers will go to lanes." * (
+        not card.can_refuse
     )
+    first = Finding("station file", "warn" if unrouted or not card.can_refuse else "ok", text)
     with state.locked():
         print_findings(chain([first], check_station(settings, state.landmarks(settings))), as_json)
 

@@ -109,8 +109,11 @@ class StationConfig(Settings):
     def _one_spelling(cls, routes: Any) -> Any:
         if not isinstance(routes, dict):
             return routes
-        if any(isinstance(lane, bool) for lane in routes.values()):
-            raise ValueError("a lane is a number, not true or false.")
+        for key, lane in routes.items():
+            if key in cls.model_fields and type(lane) is not int:
+                raise ValueError(f"`{key}` is not a product. Move it to the top of the file, above the first table.")
+            if isinstance(lane, bool):
+                raise ValueError(f"the lane of {key} is a number, not true or false.")
         return {product_name(name): lane for name, lane in routes.items()}
 
     @model_validator(mode="after")

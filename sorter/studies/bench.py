@@ -14,7 +14,7 @@ from sorter.evaluation.measure import Rate, rate, turned
 from sorter.files import photos_by_product, read_picture
 from sorter.training.loop import CollapseError, Step
 from sorter.training.photos import load_photos
-from sorter.training.syllabus import Syllabus, prepare
+from sorter.training.syllabus import DAMAGED, Syllabus, prepare
 from sorter.training.train import Options, train
 from sorter.vision.model import Model
 from sorter.vision.recognise import Recogniser
@@ -47,9 +47,15 @@ class Entrant:
 class Bench:
     def __init__(self, folder: Path, most_tested: int | None) -> None:
         """`folder` holds teach and test, or else the products' own folders."""
-        is_split = (folder / "teach").is_dir() and (folder / "test").is_dir()
-        self._teach = folder / "teach" if is_split else folder
+        parts = [
+            folder / name for name in ("teach", "train") if (folder / name).is_dir() and (folder / "test").is_dir()
+        ]
+        is_split, self._teach = bool(parts), parts[0] if parts else folder
         taught = photos_by_product(self._teach)
+        if DAMAGED in taught and not is_split:
+            raise BadInputError(
+                f"Photos of one pack must not be both taught and tested. Split {folder} into teach and test."
+            )
         tested = _test_folder(folder / "test", taught) if is_split else _kept_for_testing(taught)
         self.products = list(taught)
         self._kept_out = {path for _, path in tested}

@@ -16,13 +16,13 @@ ON_THE_WAY = {"QuantizeLinear", "DequantizeLinear", "Add", "Relu", "Sigmoid"}
 
 
 def explanation(models: Sequence[tuple[str, Model]], crop_bgr: Array) -> Plot:
-    """For each named model: its verdict, its input, and the fused map of each convolution."""
+    """For each named model: its network's likeliest product, its input, and the fused map of each convolution."""
     rows = []
     for name, model in models:
-        verdict = Recogniser(model).look(crop_bgr).verdict
+        likeliest = " / ".join(model.card.outputs[Recogniser(model).look(crop_bgr).output].sizes_mm)
         square_bgr = framed(crop_bgr, model.card.preprocessing.size_px, model.card.preprocessing.framing)
         maps = {f"convolution {number}": fused for number, fused in enumerate(fused_maps(model, square_bgr), 1)}
-        rows.append((f"{name}: {verdict}", {"input": square_bgr} | maps))
+        rows.append((f"{name}: {likeliest}", {"input": square_bgr} | maps))
     return picture_rows(rows)
 
 

@@ -19,7 +19,7 @@ from sorter.training.loop import Step, fit, torch_device
 from sorter.training.network import Network
 from sorter.training.photos import Photo
 from sorter.training.subjects import Advice, Subject
-from sorter.training.syllabus import Syllabus
+from sorter.training.syllabus import DAMAGED, Syllabus
 from sorter.training.threshold import fit_threshold
 from sorter.vision.model import FORMAT_VERSION, ArtworkFacts, Card, Model, Output, Preprocessing
 from sorter.vision.preprocess import to_tensor
@@ -224,8 +224,13 @@ def _examined(
     confused = [
         Advice(
             "alike",
-            f"The network took {count} photos of {subjects[own].name} for {subjects[other].name}. Add photos of both.",
+            f"The network took {count} of the photos of {subjects[own].name} for {subjects[other].name}. Add more.",
         )
         for (own, other), count in mix_ups.items()
     ]
+    if 2 * named < len(opinions):
+        remedy = (
+            "Use --recipe damage-resnet." if DAMAGED in model.card.products else "Add photos, and check their folders."
+        )
+        confused.append(Advice("weak", f"This model would turn most good cartons away. {remedy}"))
     return Training(model, len(opinions), named, [*advice, *confused], steps)

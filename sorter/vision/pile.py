@@ -33,10 +33,12 @@ class PileWatch:
         view_mm, step_mm = self._view_mm, belt_mm - self._watched_at_mm
         if abs(step_mm) < JOSTLED * view_mm:
             return False
-        if not 0 < step_mm < LONGEST_STEP * view_mm:
-            self._extents = []
         ends_mm = [(min(xs), max(xs)) for xs in (blob.hull_mm[:, 0].tolist() for blob in blobs)]
-        self._extents, self._watched_at_mm = [self._followed(*ends, belt_mm, step_mm) for ends in ends_mm], belt_mm
+        if 0 < step_mm < LONGEST_STEP * view_mm:
+            self._extents = [self._followed(*ends, belt_mm, step_mm) for ends in ends_mm]
+        else:  # what has come while no one looked has most likely ridden in
+            self._extents = [Extent(*ends, belt_mm, view_mm) for ends in ends_mm]
+        self._watched_at_mm = belt_mm
         standing = [
             each
             for each in self._extents
