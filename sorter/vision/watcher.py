@@ -56,7 +56,7 @@ class Watcher:
         self._samples: deque[tuple[Array, float, float]] = deque(maxlen=SAMPLES)  # picture, belt_mm, time_s
         self._learned_at_mm = self._adapted_at_mm = self._step_mm = 0.0
         self._passed: deque[Obstacle] = deque(maxlen=REMEMBERED)
-        self._seen_until_mm = self._looked_at_s = self._turned_at_mm = -math.inf
+        self._seen_until_mm = self._looked_at_s = self._turned_at_mm = self._furthest_mm = -math.inf
 
     def learn_belt(self, small_pictures: Sequence[Array]) -> None:
         self._segmenter = Segmenter(self.view, Background.learned(small_pictures))
@@ -138,8 +138,9 @@ class Watcher:
                 self.uncounted_mm += travel_mm * (PUSHED_WEIGHT if self._still_looks > 3 else 1)
             else:
                 self.uncounted_mm, self._still_looks = 0.8 * self.uncounted_mm, self._still_looks + 1
-        if belt_mm < self.belt_mm:
-            self._turned_at_mm = max(self._turned_at_mm, self.belt_mm)
+        self._furthest_mm = max(self._furthest_mm, belt_mm)
+        if belt_mm < self._furthest_mm - LOOK_EVERY * self.view.length_mm:  # more than a stopped belt shakes
+            self._turned_at_mm = self._furthest_mm
         self._step_mm, self.belt_mm = belt_mm - self.belt_mm, belt_mm
 
     def _is_too_soon(self, belt_mm: float, time_s: float) -> bool:
