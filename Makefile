@@ -12,7 +12,8 @@ test: .venv/$(EXTRAS)-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m "not realtime"
+	$(BIN)/pytest -n 3 -m realtime
 
 # Rebuilds the shipped models from the drawn cartons and produce.
 model: .venv/$(EXTRAS)-installed

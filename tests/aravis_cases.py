@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import until
+from helpers import sorter, until
 
 from sorter.config.devices import CameraConfig
 from sorter.devices.aravis import BUFFERS
@@ -122,3 +122,8 @@ def test_c6_cartons_are_sorted_and_a_crash_is_waited_out(rig):
         station.stop()
     assert {carton.moved_by_lane for carton in station.line.cartons if carton.carried_mm} == {1}
     assert sum(carton.carried_mm > 1.8 * carton.reach_mm[0] for carton in station.line.cartons) >= 5
+
+
+def test_it_is_listed():
+    with fake_camera(lambda: None):
+        assert SOURCE in sorter("calibrate", "cameras").stdout

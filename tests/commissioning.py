@@ -103,7 +103,7 @@ class Crew:
         self.step("calibrate", "fire")
         self.line.plc.maintenance_key = False
 
-    def teach(self, names, cartons=8):
+    def teach(self, names, *options, cartons=8):
         """`names` has the operator's name for each of the simulator's products."""
         self.rig.start()
         self.wait_until_past(max(self.line.belt_mm + 1500, self.line.cartons[-1].tail_mm + 500))
@@ -116,7 +116,7 @@ class Crew:
                 cartons,
                 meanwhile=lambda _, p=product: self.put_on(cartons, 600, products=[p]),
             )
-        [comparison] = json_lines("teach", "train", *self.at)
+        [comparison] = json_lines("teach", "train", *options, *self.at)
         assert sorter("teach", "approve", *self.at).returncode == 0
         return comparison
 

@@ -23,3 +23,10 @@ def recogniser():
 def rig(tmp_path):
     with ExitStack() as stack:
         yield lambda *arguments, **changes: stack.enter_context(closing(Rig(tmp_path, *arguments, **changes)))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "rig" in item.fixturenames or "aravis" in item.name:
+            item.add_marker("realtime")

@@ -21,6 +21,7 @@ from sorter.faults import Fault
 from sorter.files import SHIPPED_MODEL
 from sorter.journal.writer import FaultChange
 from sorter.service.faultlog import PERIOD_S, FaultLog
+from sorter.sim.score import is_in_own_lane
 
 UNIT = ROOT / "systemd" / "sorter.service"
 
@@ -282,3 +283,11 @@ def test_a_model_that_cannot_refuse_runs_only_if_the_file_says_so(rig):
     edit_station(station.path, {"allow_strangers": True})
     assert "Strangers will go to lanes" in sorter("check", "-c", station.path).stdout
     station.start().stop()
+
+
+def test_c5_a_wall_clock_that_jumps_moves_no_gate(rig):
+    hourly = "wall = time.time\ntime.time = lambda: wall() + 3600 * (int(wall()) % 3 - 1)"
+    station = rig(cartons=300, feed={"gap_mm": [500, 500]}).start(*with_patch(hourly))
+    station.sorted_after(6)
+    station.stop()
+    assert all(map(is_in_own_lane, station.line.cartons[:4]))

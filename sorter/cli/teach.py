@@ -80,13 +80,19 @@ def collect(
 
 
 @app.command()
-def train(config: StationFile, as_json: AsJson = False) -> None:
+def train(
+    config: StationFile,
+    recipe: Annotated[str | None, typer.Option(help="Start afresh with this one, such as slim.")] = None,
+    as_json: AsJson = False,
+) -> None:
     """Train on all the photos, at the lowest priority, and show the result beside the current model's."""
     from sorter.cli.client import Client
 
     client = Client(config)
     if client.state()["teaching"]["training"] != "running":
-        client.change("teach/train")
+        client.change(
+            "teach/train", recipe=str(Path(recipe).absolute()) if recipe and Path(recipe).is_file() else recipe
+        )
     with progress_bar("Training") as update:
         while (status := client.state()["teaching"])["training"] == "running":
             update(round(100 * status["progress"]), 100)

@@ -45,6 +45,7 @@ class Modbus:
         self._config, self._unit = config, config.unit_id
         slowest_byte_s = self.byte_s or (config.link != "tcp") * bits / 9600
         timeout_s = PATIENCE_S + 3 * config.scan_ms / 1000 + LONGEST_EXCHANGE_BYTES * slowest_byte_s
+        self._sent = b""
         self._client: ModbusSerialClient | ModbusTcpClient
         if config.device and config.baud and config.link == "rtu":
             self._client = ModbusSerialClient(
@@ -54,11 +55,17 @@ class Modbus:
                 stopbits=config.stop_bits,
                 timeout=timeout_s,
                 retries=0,
+                trace_packet=self._without_echo,
             )
         else:
             framer = FramerType.SOCKET if config.link == "tcp" else FramerType.RTU
             self._client = ModbusTcpClient(
-                config.host or "", port=config.port, framer=framer, timeout=timeout_s, retries=0
+                config.host or "",
+                port=config.port,
+                framer=framer,
+                timeout=timeout_s,
+                retries=0,
+                trace_packet=self._without_echo,
             )
 
     def read_registers(self, address: int, count: int) -> list[int]:
@@ -105,6 +112,13 @@ class Modbus:
                 raise WrongMapError(f"The device has no such range at address {address}.")
             raise DeviceError(f"Modbus exception {reply.exception_code}. Check plc.unit_id.")
         return reply
+
+    def _without_echo(self, is_sending: bool, data: bytes) -> bytes:
+        """Some RS-485 adapters repeat what they send. No reply to our requests begins with the whole request."""
+        if is_sending:
+            self._sent = data
+            return data
+        return b"" if self._sent.startswith(data) else data.removeprefix(self._sent)
 
     def _why_not_open(self) -> str:
         config = self._config

@@ -71,10 +71,11 @@ class Teaching:
                 if not any(earlier.parent.iterdir()):
                     earlier.parent.rmdir()
 
-    def train(self) -> None:
+    def train(self, recipe: str | None = None) -> None:
+        """With a recipe it starts afresh, and otherwise from the current model."""
         with self._lock:
             self._refuse_while_collecting()
-            self._trainer.start(self._service.config.model, self._products_in_use())
+            self._trainer.start(self._service.config.model, self._products_in_use(), recipe)
 
     def discard(self) -> None:
         """Ends a collection that is under way, or else drops the new model."""

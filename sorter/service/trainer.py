@@ -40,7 +40,7 @@ class Trainer:
     def status(self) -> dict[str, Any]:
         return self._status
 
-    def start(self, current: Path | None, in_use: Sequence[str]) -> None:
+    def start(self, current: Path | None, in_use: Sequence[str], recipe: str | None) -> None:
         if self._status["training"] == "running":
             raise SorterError("A model is being trained already. Wait for it, or discard it.")
         if not self._state.photos.is_dir():
@@ -52,7 +52,7 @@ class Trainer:
                 "one folder for each. To drop a product on purpose, use `sorter train`."
             )
         self._status, self._is_discarded = {"training": "running", "progress": 0}, False
-        self._thread = threading.Thread(target=self._work, args=(current, in_use), name="trainer", daemon=True)
+        self._thread = threading.Thread(target=self._work, args=(current, in_use, recipe), name="trainer", daemon=True)
         self._thread.start()
 
     def discard(self) -> None:
@@ -64,12 +64,13 @@ class Trainer:
         self._status = {"training": None}
         self.candidate.unlink(missing_ok=True)
 
-    def _work(self, current: Path | None, in_use: Sequence[str]) -> None:
+    def _work(self, current: Path | None, in_use: Sequence[str], recipe: str | None) -> None:
         try:
             with TemporaryDirectory(prefix="sorter-") as scratch:
                 if in_use and not current:
                     self._add_drawn_photos(Path(scratch, "drawn"), in_use)
                 options: list[object] = ["--from", current] if current and read_model(current).card.can_refuse else []
+                options = [f"--recipe={recipe}"] if recipe else options
                 options += ["--refuse", refuse] if (refuse := self._state.folder / "refuse").is_dir() else []
                 [trained] = self._sorter("train", self._state.photos, "-o", self.candidate, "--json", *options)
                 strangers = self._recent_strangers(Path(scratch, "strangers"))

@@ -122,6 +122,7 @@ class Watcher:
         return self.mount.check(frame.image_bgr, self.belt_mm) if self.mount else self.recorded_trouble
 
     def _follow_belt(self, small_bgr: Array, scene: Scene | None, time_s: float, belt_mm: float | None) -> None:
+        is_counted = belt_mm is not None
         elapsed_s, self._looked_at_s = time_s - self._looked_at_s, time_s
         if belt_mm is not None and abs(belt_mm - self.belt_mm) > STILL * self.view.length_mm:
             self._motion.forget((belt_mm - self.belt_mm) / max(elapsed_s, 1e-3))
@@ -138,7 +139,7 @@ class Watcher:
                 self.uncounted_mm += travel_mm * (PUSHED_WEIGHT if self._still_looks > 3 else 1)
             else:
                 self.uncounted_mm, self._still_looks = 0.8 * self.uncounted_mm, self._still_looks + 1
-        self._furthest_mm = max(self._furthest_mm, belt_mm)
+        self._furthest_mm = max(self._furthest_mm, belt_mm) if is_counted else belt_mm
         if belt_mm < self._furthest_mm - LOOK_EVERY * self.view.length_mm:  # more than a stopped belt shakes
             self._turned_at_mm = self._furthest_mm
         self._step_mm, self.belt_mm = belt_mm - self.belt_mm, belt_mm
