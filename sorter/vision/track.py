@@ -160,6 +160,7 @@ class Tracker:
     def _absorb(self, track: Track, other: Track) -> None:
         if other.is_real and other.blob.area_mm2 > 0.1 * track.blob.area_mm2:
             track.opinions.clear()  # they were of a part
+            track.touching |= track.moved or other.moved  # one was pushed against the other
             track.first_whole = track.lead.at_most_mm = track.tail.at_most_mm = None
         if track.crossed_s is None:
             track.crossed_s = other.crossed_s

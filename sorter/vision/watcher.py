@@ -275,7 +275,7 @@ class Watcher:
 def _verdict(track: Track) -> Verdict:
     verdict = verdict_of(track.opinions)
     if track.moved or track.touching:
-        return replace(verdict, product=None, reason=Reason.MOVED if track.moved else Reason.TOUCHING)
+        return replace(verdict, product=None, reason=Reason.TOUCHING if track.touching else Reason.MOVED)
     return verdict
 
 
