@@ -74,7 +74,7 @@ def main():
     plain, ours, theirs = PlainBuild(), Stopwatch(), Stopwatch()
     for frame in next_frames(run, WARM_UP_FRAMES):
         plain.see(frame)
-    for name in ("on_frame", "on_status", "cycle"):  # all that the station does
+    for name in ("on_frame", "on_reading", "cycle"):  # all that the station does
         setattr(run.station, name, ours.around(getattr(run.station, name)))
     rounds = []
     for _ in range(ROUNDS):  # in turns, so that a slow spell of the machine hits both
