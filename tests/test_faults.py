@@ -310,3 +310,10 @@ def test_position_by_sight_outlasts_a_wrap_of_its_clock_without_a_camera(recogni
             run.line.upsets.begin(Event(kind="camera_down", carton=1, for_s=70), None)
 
     assert run.run(cut).score.right_lane >= 5
+
+
+def test_a_station_that_starts_in_a_jam_does_not_learn_it_as_belt(recogniser):
+    events = [{"kind": "jam", "carton": 6, "before_mm": -590}, {"kind": "kill", "carton": 7, "for_s": 2}]
+    run, _, faults = run_with(recogniser, *events, cartons=40, feed={"strangers": 0, "products": ["iced-tea"]})
+    assert Fault.JAM in faults
+    assert [upset.kind for upset in run.line.upsets.log] == ["jam", "kill", "stoppage"]

@@ -108,7 +108,7 @@ class Upsets:
         self._slide(carton, by_mm)
         pile = [carton]
         while True:
-            near = self._line.cartons_near(pile[-1].tail_mm, pile[-1].tail_mm)
+            near = self._line.cartons_near(pile[-1].tail_mm, pile[-1].tail_mm + 1)
             follower = next((each for each in near if each.place_mm > pile[-1].place_mm), None)
             if follower is None or follower.lead_mm > pile[-1].tail_mm + 1e-6:
                 return pile

@@ -14,7 +14,7 @@ from sorter.evaluation.measure import Rate, rate, turned
 from sorter.files import photos_by_product, read_picture
 from sorter.training.loop import CollapseError, Step
 from sorter.training.photos import load_photos
-from sorter.training.syllabus import DAMAGED, Syllabus, prepare
+from sorter.training.syllabus import Syllabus, prepare
 from sorter.training.train import Options, train
 from sorter.vision.model import Model
 from sorter.vision.recognise import Recogniser
@@ -52,10 +52,7 @@ class Bench:
         ]
         is_split, self._teach = bool(parts), parts[0] if parts else folder
         taught = photos_by_product(self._teach)
-        if DAMAGED in taught and not is_split:
-            raise BadInputError(
-                f"Photos of one pack must not be both taught and tested. Split {folder} into teach and test."
-            )
+        self.is_split = is_split
         tested = _test_folder(folder / "test", taught) if is_split else _kept_for_testing(taught)
         self.products = list(taught)
         self._kept_out = {path for _, path in tested}

@@ -4,15 +4,31 @@ What stands still without having ridden in is no jam. It may be a patch of sunli
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
+import numpy as np
+
+from sorter.records import Array
 from sorter.vision.segment import Blob
 from sorter.vision.view import BeltView
 
 # These are shares of the view's length.
 STANDS_AFTER, BLOCKS_ENTRY_AFTER, REMEMBERED_FOR = 0.12, 1.0, 2.0  # of belt travel
 RIDES_IN, FURTHER_BACK, NEAR_ENTRY, JOSTLED = 0.12, 0.08, 0.15, 0.025
+EDGE_LEVELS, PILE_EDGES = 25, 0.04  # of all cells; a bracket across the belt makes under 0.03
+ALIKE = 0.85
 LONGEST_STEP = 0.1  # with more belt between looks, evenly spaced cartons can seem to stand still
+
+
+def shows_a_pile(small_pictures: Sequence[Array]) -> bool:
+    """For a station that starts in a jam. The belt has run between these, yet they hold the same outlines and print."""
+    last = small_pictures[-1]
+    edges = cv2.absdiff(last[:, 2:], last[:, :-2]).max(axis=2) > EDGE_LEVELS
+    coarse = np.array([cv2.resize(each, (12, 8), interpolation=cv2.INTER_AREA) for each in small_pictures], float)
+    along = (coarse - coarse.mean(axis=2, keepdims=True)).reshape(len(coarse), -1)  # coarse, since a pile is jostled
+    return bool(edges.mean() > PILE_EDGES and np.corrcoef(along).min() > ALIKE)
 
 
 class Extent(NamedTuple):

@@ -16,7 +16,7 @@ from sorter.vision.look import BeltMemory, Item, Look
 from sorter.vision.motion import PictureMotion
 from sorter.vision.mount import Mount
 from sorter.vision.pieces import other_piece
-from sorter.vision.pile import PileWatch
+from sorter.vision.pile import PileWatch, shows_a_pile
 from sorter.vision.recognise import Recogniser, verdict_of
 from sorter.vision.segment import MIN_ITEM_CELLS, Scene, Segmenter
 from sorter.vision.track import Track, Tracker
@@ -50,7 +50,7 @@ class Watcher:
         self.tracker = Tracker(view)
         self._segmenter: Segmenter | None = None
         self._motion = PictureMotion(view.columns, view.cell_mm)
-        self._still_looks = 0
+        self._still_looks, self._doubted_belt = 0, False
         self._obstacles: list[Obstacle] = []
         self._pile = PileWatch(view)
         self._samples: deque[tuple[Array, float, float]] = deque(maxlen=SAMPLES)  # picture, belt_mm, time_s
@@ -237,6 +237,8 @@ class Watcher:
     def _keep_learning(self, small_bgr: Array, scene: Scene | None, time_s: float) -> list[Sighting]:
         """Learning goes by belt travel, so a stopped belt and what stands on it are never learned."""
         view_mm = self.view.length_mm
+        if self._doubted_belt and self._segmenter is None and self._still_looks:
+            self._samples.clear()  # they show the pile, as the belt braked
         if self._samples and abs(self.belt_mm - self._samples[-1][1]) < SAMPLE_EVERY * view_mm:
             return []
         if self.trouble not in (None, Fault.BLIND) or (self._segmenter and self._segmenter.is_dark):
@@ -249,7 +251,15 @@ class Watcher:
             steps_mm = np.diff([sample[1] for sample in self._samples])
             travel_mm = np.minimum(steps_mm, view_mm / 2).sum()  # a stretch without frames teaches nothing
             enough = len(self._samples) == SAMPLES or travel_mm >= LEARN_OVER * view_mm
-            return self._catch_up() if enough and len(self._samples) >= FEWEST_SAMPLES else []
+            if not enough or len(self._samples) < FEWEST_SAMPLES:
+                return []
+            # Only once: what is still there after a reset belongs to the machine. Long steps may match a pitch.
+            is_telling = np.median(steps_mm) < 2 * SAMPLE_EVERY * view_mm and not self._doubted_belt
+            if is_telling and shows_a_pile([sample[0] for sample in self._samples][-FEWEST_SAMPLES:]):
+                self.saw_jam = self._doubted_belt = True
+                self._samples.clear()
+                return []
+            return self._catch_up()
         if scene and abs(self.belt_mm - self._adapted_at_mm) >= ADAPT_EVERY * view_mm:
             self._segmenter.background.adapt(scene.comparison, scene.bare)
             self._adapted_at_mm = self.belt_mm
