@@ -76,6 +76,9 @@ class Crew:
 
         def jog(process):
             [carton] = self.put_on(1, 2300, angle_deg=(-5, 5))
+            if by != "eyes":
+                self.wait_until_past(carton.lead_mm - 700)
+                self.line.set_speed_mm_s = 500  # a jog
             for lane in range(1, gates.count + 1) if by != "eyes" else ():
                 self.line.stop_at_mm = carton.lead_mm + gates.centre_mm(lane)
                 self.wait_until_past(self.line.stop_at_mm - 0.5)
