@@ -74,7 +74,7 @@ def study(
             photos = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             draw_photos(photos, *DRAWN_FOR[name], seed)
         bench = Bench(photos, QUICK_LOOKS // len(plan.angles_deg) if quick else None)
-        if plan.products == set(bench.products) and not bench.is_split:
+        if plan.products == frozenset(bench.products) and not bench.is_split:
             raise BadInputError(f"One pack must not be both taught and tested. Split {photos} into teach and test.")
         if plan.products and plan.products != set(bench.products):
             raise BadInputError(

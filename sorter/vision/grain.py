@@ -33,7 +33,9 @@ class GrainOdometer:
         is_belt = cv2.inRange(cv2.blur(lines_bgr, (9, 1)), 0.75 * belt_bgr - 4, 1.25 * belt_bgr + 4)
         grey = cv2.cvtColor(lines_bgr, cv2.COLOR_BGR2GRAY).astype(np.float32)
         grain = cv2.GaussianBlur(grey, (5, 1), 1) - cv2.blur(grey, (15, 1))
-        is_followed = cv2.erode(~is_belt if self._with_cartons else is_belt, np.ones((1, 21), np.uint8)) > 0
+        is_followed = (
+            cv2.erode(cv2.bitwise_not(is_belt) if self._with_cartons else is_belt, np.ones((1, 21), np.uint8)) > 0
+        )
         # Grain is clipped, so that one glint that stands still cannot outvote the belt.
         grain = (grain if self._with_cartons else np.clip(grain, -4, 4)) * is_followed
         before, self._before = self._before, np.fft.rfft(grain)
