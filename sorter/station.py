@@ -161,7 +161,7 @@ class Station:
             elif self._is_anchored:
                 delays = Delays(self._camera_doubt_s, self.odometer.doubt_s, self._exchange_s)
                 belt_mm, stop_count = encoder_mm + self._anchor_mm, self.status.stop_count
-                self._dispatcher.plan(self.watcher.obstacles, belt_mm, speed_mm_s, self.to_count, stop_count, delays)
+                self._dispatcher.plan(self.watcher.obstacles, belt_mm, speed_mm_s, self._to_count, stop_count, delays)
         self._dispatcher.hear(self._gates.advance(motion))
         return self._gates.output(fault_word(self.faults))
 
@@ -183,7 +183,7 @@ class Station:
         outcomes, self._dispatcher.outcomes = self._dispatcher.outcomes, []
         return outcomes
 
-    def to_count(self, belt_mm: float) -> int:
+    def _to_count(self, belt_mm: float) -> int:
         return round((belt_mm - self._anchor_mm) * self._config.belt.counts_per_mm) % 2**32
 
     def _follow_grain(self, grain: GrainOdometer, frame: Frame) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from sorter.config.edit import edit_station
 from sorter.errors import BadInputError, SorterError
-from sorter.files import folder_name, product_name, replacing, write_picture
+from sorter.files import SHIPPED_MODEL, folder_name, product_name, replacing, write_picture
 from sorter.journal.pictures import crop_of, picture_name
 from sorter.records import Array, Outcome, Reason, Verdict
 from sorter.service.running import Service
@@ -111,11 +111,9 @@ class Teaching:
             )
 
     def _products_in_use(self) -> list[str]:
-        """Of the shipped model, only those that have really been sorted: on a real line the rest are examples."""
-        if self._service.config.model:
-            return self._service.station.programme.recogniser.card.products
-        sent = {product for _, product in self._service.ask(lambda station: station.lanes.contents())}
-        return list(self._service.station.programme.recogniser.card.products) if sent else []
+        """None of the shipped model's until the line has sorted some: on a real line they are only examples."""
+        is_in_use = self._service.config.model or self._service.ask(lambda station: station.lanes.contents())
+        return self._service.station.programme.recogniser.card.products if is_in_use else []
 
     def _switch(self, model: Path | None, routes: dict[str, int]) -> None:
         service = self._service
@@ -123,7 +121,7 @@ class Teaching:
             raise BadInputError(
                 "This station was started with --model. Start it without, so that its model can change."
             )
-        before, known = service.config, read_model(model or self._trainer.shipped).card.products
+        before, known = service.config, read_model(model or SHIPPED_MODEL).card.products
         kept = {product: lane for product, lane in routes.items() if product in known}
         changes = {"model": self._as_written(model), "routes": dict.fromkeys(before.routes) | kept}
         service.reload(partial(edit_station, self._state.station_file, changes))

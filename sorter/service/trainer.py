@@ -27,8 +27,6 @@ RECENT_REJECTS = 300
 
 
 class Trainer:
-    shipped = SHIPPED_MODEL
-
     def __init__(self, state: State) -> None:
         self.candidate = state.models / "candidate.model"
         self._state = state
@@ -45,7 +43,8 @@ class Trainer:
             raise SorterError("A model is being trained already. Wait for it, or discard it.")
         if not self._state.photos.is_dir():
             raise BadInputError("There are no photos yet. Collect some of a product first.")
-        lacking = [product for product in in_use if product not in photos_by_product(self._state.photos)]
+        photographed = photos_by_product(self._state.photos) if in_use else {}
+        lacking = [product for product in in_use if product not in photographed]
         if lacking and current:
             raise BadInputError(
                 f"The new model would forget {', '.join(lacking)}. Put their teaching photos in {self._state.photos}, "
