@@ -174,7 +174,7 @@ def measure(
 
 
 def _trial(path: Path, truth: str | None, scale: Scale | None, opinion: Opinion) -> Trial:
-    only_score_decides = opinion.product is not None or (opinion.margin < 0 and opinion.is_whole)
+    only_score_decides = opinion.product is not None or (opinion.margin < 0 and opinion.differing <= 1)
     return Trial(path, truth, opinion.product, opinion.reason, opinion.margin, only_score_decides, scale)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from sorter.records import Array, Reason
 from sorter.vision.background import Background
 from sorter.vision.outline import SHADOW_SHARE, fit_outline, on_sharp_edges
-from sorter.vision.recognise import Opinion, Recogniser
+from sorter.vision.recognise import CLEAR_SHARE, Opinion, Recogniser
 from sorter.vision.segment import MIN_ITEM_CELLS, Blob, Scene
 from sorter.vision.sizes import Scale
 from sorter.vision.view import BeltView
@@ -60,18 +60,18 @@ class Inspection:
                 return [hull_mm, self._blob.hull_mm]
         return [self._blob.hull_mm]
 
-    def spills_over(self) -> bool:
-        """Does something that is no shadow stick out of the outline? It would ride into the lane too."""
+    def spill(self) -> float:
+        """How much that is no shadow sticks out of the outline. Over 1, it is an item that would ride along."""
         off_outline = cv2.fillConvexPoly(np.ones_like(self._inside), self._cells(self.corners_mm), 0)
         cells_out = cv2.distanceTransform(off_outline, cv2.DIST_L2, 3) * self._inside
-        if np.count_nonzero((cells_out > 2) & self._scene.vivid) > MIN_ITEM_CELLS**2:
-            return True
+        vivid = np.count_nonzero((cells_out > 2) & self._scene.vivid) / MIN_ITEM_CELLS**2
         # Something dark differs from a soft shadow by its sharp edges, and from a hard one by its shape.
         points_mm = self._view.cells_to_mm(np.argwhere((cells_out > 2.5) & self._scene.sharp)[:, ::-1])
-        points_mm = points_mm[~self._along_a_whole_side(points_mm)][:500]
-        if len(points_mm) <= FEWEST_EDGE_CELLS:
-            return False
-        return int(on_sharp_edges(self._frame_bgr, points_mm, self._view).sum()) > FEWEST_EDGE_CELLS
+        if len(points_mm) > CLEAR_SHARE * FEWEST_EDGE_CELLS:
+            points_mm = points_mm[~self._along_a_whole_side(points_mm)][:500]
+        if len(points_mm) > CLEAR_SHARE * FEWEST_EDGE_CELLS:
+            points_mm = points_mm[on_sharp_edges(self._frame_bgr, points_mm, self._view)]
+        return float(max(vivid, len(points_mm) / FEWEST_EDGE_CELLS))
 
     def _along_a_whole_side(self, points_mm: Array) -> Array:
         """Which points make a narrow band along a side of the outline, as the rim of a shadow does?"""

@@ -12,14 +12,18 @@ from sorter.records import Array
 
 # Keeps the noise of a blank face from being stretched into a pattern.
 CONTRAST_FLOOR = 8.0
+AMPLE_PX = 300  # for a crop's long side: more than any shipped recipe reads
 GROUND_BGR = (80, 80, 80)  # round a picture that is padded or turned
 GREY_FROM_BGR = np.array([[0.114], [0.587], [0.299]], np.float32)
 IMAGENET_MEAN_RGB, IMAGENET_DEVIATION_RGB = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 def cut_out(picture_bgr: Array, corners_px: Array) -> Array:
-    """What lies within four corners, taken clockwise, as a rectangle at the picture's own resolution."""
-    width, height = (max(2, round(math.dist(corners_px[side], corners_px[side + 1]))) for side in (0, 1))
+    """What lies within four corners, taken clockwise, as a rectangle."""
+    sides_px = [math.dist(corners_px[side], corners_px[side + 1]) for side in (0, 1)]
+    # Down to a half, interpolation still takes in every pixel, so fine print does not turn into false patterns.
+    scale = min(1, max(0.5, AMPLE_PX / max(*sides_px, 1)))
+    width, height = (max(2, round(scale * side_px)) for side_px in sides_px)
     corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32) - 0.5
     warp = cv2.getPerspectiveTransform(corners_px, corners)
     return cv2.warpPerspective(picture_bgr, warp, (width, height), borderMode=cv2.BORDER_REPLICATE)
@@ -33,8 +37,8 @@ def long_side_up(crop_bgr: Array) -> Array:
 def upright(crop_bgr: Array, size_px: int) -> Array:
     """The crop with its long side up, stretched to a square so that every pixel is spent on the face."""
     crop_bgr = long_side_up(crop_bgr)
-    # An axis at a time: OpenCV averages areas only when neither axis grows.
-    crop_bgr = cv2.resize(crop_bgr, (crop_bgr.shape[1], size_px), interpolation=cv2.INTER_AREA)
+    if crop_bgr.shape[1] < size_px:  # OpenCV averages areas only when neither axis grows
+        crop_bgr = cv2.resize(crop_bgr, (crop_bgr.shape[1], size_px), interpolation=cv2.INTER_AREA)
     return cv2.resize(crop_bgr, (size_px, size_px), interpolation=cv2.INTER_AREA)
 
 

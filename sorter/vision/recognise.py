@@ -20,6 +20,8 @@ GOOD = "good"  # what a damage model must call a carton
 LEAST_LEAD = 2.0  # in log-odds, of the likeliest product over the next; with less, it could be either
 HOPELESS = 4.0  # this far below the threshold, the artwork cannot save a crop
 MOST_FACES_TRIED = 3
+# One view is enough if it stays this far inside every limit. Two views of a carton differ by less.
+CLEAR_MARGIN, CLEAR_SHARE = 3.0, 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +34,8 @@ class Opinion:
     reason: Reason | None
     evidence: Evidence
     correlation: float = -1.0  # of the artwork with the crop
-    is_whole: bool = True  # no more of the face differs than the artwork's limit
+    differing: float = 0.0  # how much of the face differs, as a share of the artwork's limit
+    is_clear: bool = False  # another view would give the same name
 
     @property
     def verdict(self) -> Verdict:
@@ -59,7 +62,7 @@ class Recogniser:
             logits = np.vstack([logits, mirrored]).mean(axis=0, keepdims=True)
         index = int(logits[0, :count].argmax())
         output, log_odds = self.card.outputs[index], float(log_odds_of(logits)[0, index])
-        lead = logits[0, index] - np.delete(logits[0, :count], index).max(initial=-np.inf)
+        lead = float(logits[0, index] - np.delete(logits[0, :count], index).max(initial=-np.inf))
         opinion = Opinion(index, log_odds - output.threshold, None, Reason.UNKNOWN, Evidence(crop_bgr, []))
         if in_haste and opinion.margin < -HOPELESS:
             return opinion
@@ -71,16 +74,21 @@ class Recogniser:
                 margin=opinion.margin - (match.doubt - artwork.usual_doubt),
                 evidence=Evidence(crop_bgr, _outlines(match) if match.could_be else []),
                 correlation=match.fit.correlation,
-                is_whole=match.area <= artwork.limit,
+                differing=match.area / artwork.limit,
             )
         if lead < LEAST_LEAD and self.card.can_refuse:
-            return replace(opinion, margin=min(opinion.margin, float(lead) - LEAST_LEAD))
-        if opinion.margin < 0 or not opinion.is_whole:
+            return replace(opinion, margin=min(opinion.margin, lead - LEAST_LEAD))
+        if opinion.margin < 0 or opinion.differing > 1:
             return replace(opinion, reason=Reason.DAMAGED if log_odds > 0 and self._artworks[index] else Reason.UNKNOWN)
-        if self._second_check and self._second_check.look(crop_bgr).product != GOOD:
+        second = self._second_check.look(crop_bgr) if self._second_check else None
+        if second and second.product != GOOD:
             return replace(opinion, reason=Reason.DAMAGED)
-        product = product_of_size(output.sizes_mm, scale)
-        return replace(opinion, product=product, reason=None if product else Reason.WRONG_SIZE)
+        if not (product := product_of_size(output.sizes_mm, scale)):
+            return replace(opinion, reason=Reason.WRONG_SIZE)
+        least_margin = min(opinion.margin, lead - LEAST_LEAD, second.margin if second else math.inf)
+        is_clear = bool(self._artworks[index]) and least_margin >= CLEAR_MARGIN and opinion.differing <= CLEAR_SHARE
+        # Where size alone tells products apart, one outline is not trusted.
+        return replace(opinion, product=product, reason=None, is_clear=is_clear and len(output.sizes_mm) == 1)
 
     def look_at_photo(self, photo_bgr: Array, scale: Scale | None = None) -> Opinion:
         """As `look`, but the face may lie at any angle in the photo. On a belt the outline sees to that."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from sorter.config.station import NEAR_AXIS
 from sorter.faults import Fault
 from sorter.records import Array, Frame, Obstacle, Reason, Sighting, Span, Verdict
 from sorter.vision.background import COLOUR, Background
@@ -17,7 +18,7 @@ from sorter.vision.motion import PictureMotion
 from sorter.vision.mount import Mount
 from sorter.vision.pieces import other_piece
 from sorter.vision.pile import PileWatch, shows_a_pile
-from sorter.vision.recognise import Recogniser, verdict_of
+from sorter.vision.recognise import CLEAR_SHARE, Recogniser, verdict_of
 from sorter.vision.segment import MIN_ITEM_CELLS, Scene, Segmenter
 from sorter.vision.track import Track, Tracker
 from sorter.vision.view import BeltView, smoothed
@@ -25,7 +26,9 @@ from sorter.vision.view import BeltView, smoothed
 # Distances here are in views: shares of the length of belt that the camera sees.
 # Where an item's middle is when it is cropped: near the axis, where walls show least. The last breaks a tie.
 VIEWS_AT = (-0.04, 0.04, 0.08)
-LOOK_EVERY, LOOK_EVERY_S = 0.035, 0.1  # whichever comes first
+# The longest step from one look to the next. Within it, each edge of an item is seen near the axis.
+LOOK_EVERY, LOOK_EVERY_S = 1.95 * NEAR_AXIS, 0.1
+SHAKE = 0.035  # more than a stopped belt shakes
 PUSHED_WEIGHT = 0.12  # once the belt was seen to stand, what moves may be a carton in someone's hand
 STILL = 0.002  # from one look to the next
 SAMPLE_EVERY = 1 / 16
@@ -54,7 +57,7 @@ class Watcher:
         self._obstacles: list[Obstacle] = []
         self._pile = PileWatch(view)
         self._samples: deque[tuple[Array, float, float]] = deque(maxlen=SAMPLES)  # picture, belt_mm, time_s
-        self._learned_at_mm = self._adapted_at_mm = self._step_mm = 0.0
+        self._learned_at_mm = self._adapted_at_mm = self._offered_at_mm = self._step_mm = 0.0
         self._passed: deque[Obstacle] = deque(maxlen=REMEMBERED)
         self._seen_until_mm = self._looked_at_s = self._turned_at_mm = self._furthest_mm = -math.inf
 
@@ -140,14 +143,15 @@ class Watcher:
             else:
                 self.uncounted_mm, self._still_looks = 0.8 * self.uncounted_mm, self._still_looks + 1
         self._furthest_mm = max(self._furthest_mm, belt_mm) if is_counted else belt_mm
-        if belt_mm < self._furthest_mm - LOOK_EVERY * self.view.length_mm:  # more than a stopped belt shakes
+        if belt_mm < self._furthest_mm - SHAKE * self.view.length_mm:
             self._turned_at_mm = self._furthest_mm
         self._step_mm, self.belt_mm = belt_mm - self.belt_mm, belt_mm
 
     def _is_too_soon(self, belt_mm: float, time_s: float) -> bool:
-        """Work follows the belt, not the frame rate: a frame that shows hardly any new belt is passed over."""
-        has_travelled = abs(belt_mm - self.belt_mm) >= LOOK_EVERY * self.view.length_mm
-        return not (has_travelled or self.looks_at_all) and 0 <= time_s - self._looked_at_s < LOOK_EVERY_S
+        """Work follows the belt, not the frame rate: a frame is passed over if the next one will do."""
+        frame_step_mm, self._offered_at_mm = abs(belt_mm - self._offered_at_mm), belt_mm
+        can_wait = abs(belt_mm - self.belt_mm) + frame_step_mm <= LOOK_EVERY * self.view.length_mm
+        return can_wait and not self.looks_at_all and 0 <= time_s - self._looked_at_s < LOOK_EVERY_S
 
     def _track(self, scene: Scene, time_s: float) -> list[Track]:
         # At the very ends of the view, too little of an item shows for it to be found, and tops lean out.
@@ -159,6 +163,8 @@ class Watcher:
         return self.tracker.update(scene.blobs, self.belt_mm, time_s)
 
     def _has_all_views(self, track: Track) -> bool:
+        if track.opinions and track.opinions[0].is_clear:
+            return True
         # Glare or a poor outline can spoil one view, so a name that only one of two gives goes to a third.
         is_split = len({opinion.product is None for opinion in track.opinions}) > 1
         return len(track.opinions) >= len(VIEWS_AT) - (not is_split)
@@ -181,9 +187,10 @@ class Watcher:
             if look.is_named or not (piece := other_piece(track, others, scene, self.view)):
                 break
             self.tracker.join(track, piece)
-        if look.spills_over() if look.is_named else not track.opinions and look.is_two():
+        spill = look.spill() if look.is_named else 0
+        if spill > 1 or (not look.is_named and not track.opinions and look.is_two()):
             track.touching = True
-        track.opinions.append(look.opinion)
+        track.opinions.append(look.opinion if spill <= CLEAR_SHARE else replace(look.opinion, is_clear=False))
         track.take_outline(look.corners_mm, self.view, is_sure=look.is_named)
 
     def _settle(self) -> list[Sighting]:
