@@ -2,11 +2,15 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
+from contextlib import suppress
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 SORTER = [sys.executable, "-m", "sorter"]
 
@@ -38,11 +42,37 @@ def figures(model, test, untaught=None):
 
 
 def metrics(folder):
-    """A running station's figures for frames."""
+    """A running station's figures, by their names in Prometheus's text."""
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address(folder)}/metrics") as page:
-        lines = page.read().decode().splitlines()
-    return {name: float(value) for name, value in (line.split() for line in lines if line.startswith("sorter_frame"))}
+        lines = [line for line in page.read().decode().splitlines() if not line.startswith("#")]
+    return {name: float(value) for name, value in (line.rsplit(maxsplit=1) for line in lines)}
 
 
 def address(folder):
     return (folder / "page-address").read_text().strip()
+
+
+def live_stream(folder, stack, is_read=True):
+    """What an open page asks of the station. Its browser is on another machine, so it is not run here."""
+    url, link = urlsplit(address(folder)), stack.enter_context(socket.socket())
+    if not is_read:
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    link.connect((url.hostname, url.port))
+    link.sendall(f"GET /api/live HTTP/1.1\r\nHost: {url.netloc}\r\n\r\n".encode())
+    assert link.recv(12) == b"HTTP/1.1 200"
+
+    def read():
+        with suppress(OSError):
+            while link.recv(1 << 20):
+                pass
+
+    if is_read:
+        threading.Thread(target=read, daemon=True).start()
+
+
+def score_text(result):
+    score = result.score
+    return (
+        f"{score.misrouted} misrouted, {score.right_lane} of {score.sortable} in their own lane, "
+        f"{score.jammed} jammed, {score.strangers_passed} of {score.strangers} strangers let through; {result.reasons}"
+    )

@@ -6,18 +6,15 @@ python benchmarks/page.py journal      ten million cartons
 
 import math
 import shutil
-import socket
 import statistics
 import sys
 import tempfile
-import threading
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import numpy as np
-from common import address, sorter
+from common import address, live_stream, sorter
 
 from sorter.journal.writer import Journal
 
@@ -34,30 +31,12 @@ class Kept(collections.deque):
         times.append((time.monotonic(), seconds))
 start, times = running.Service.run, []
 def run(self, *a):
-    self.frame_times_s = Kept()
+    self.timings.frames_s = Kept()
     start(self, *a)
     __import__("numpy").save(self.state.folder / "times.npy", times)
 running.Service.run = run
 sys.argv[:4] = ["sorter"]
 __import__("sorter.cli").cli.main()"""
-
-
-def live_stream(rig, stack, is_read):
-    """What an open page asks of the station. Its browser is on another machine, so it is not run here."""
-    url, link = urlsplit(address(rig.folder)), stack.enter_context(socket.socket())
-    if not is_read:
-        link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    link.connect((url.hostname, url.port))
-    link.sendall(f"GET /api/live HTTP/1.1\r\nHost: {url.netloc}\r\n\r\n".encode())
-    assert link.recv(12) == b"HTTP/1.1 200"
-
-    def read():
-        with suppress(OSError):
-            while link.recv(1 << 20):
-                pass
-
-    if is_read:
-        threading.Thread(target=read, daemon=True).start()
 
 
 def load(folder):
@@ -72,7 +51,7 @@ def load(folder):
         for turn in range(2 * ROUNDS):
             with ExitStack() as stack:
                 for is_read in [True] * 5 + [False] if turn % 2 else ():
-                    live_stream(rig, stack, is_read)
+                    live_stream(rig.folder, stack, is_read)
                 starts_s.append(time.monotonic())
                 time.sleep(ROUND_S)
         rig.stop()

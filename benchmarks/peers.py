@@ -29,7 +29,7 @@ from sorter.vision.model import read_model
 
 HERE = Path(__file__).parent
 PEERS = ("plain", "detector", "tuned", "floor")
-FRAMES_IN_A_ROUND, WARM_UP_ROUNDS = 120, 2
+FRAMES_IN_A_ROUND, WARM_UP_ROUNDS = 120, 6  # until the black box is full, and takes no new memory
 CROWDED = {"size_mm": [70, 50, 20], "gap_mm": [5, 10]}  # 12 in view, side by side and too close for any gate
 
 

@@ -25,12 +25,15 @@ from sorter.faults import Fault, fault_word
 from sorter.records import Frame, Outcome, Reason
 from sorter.vision.grain import GrainOdometer
 from sorter.vision.mount import Landmarks, Mount
+from sorter.vision.pile import REST_STEP
 from sorter.vision.recognise import Recogniser
 from sorter.vision.view import BeltView
 from sorter.vision.watcher import Watcher
 
+CYCLE_S = 0.04  # the longest from one cycle to the next, when no frame or answer calls for one
 SILENCE_S = 1.0  # from the camera or the PLC, before it is a fault
-FRAME_AHEAD_S = 0.05  # a frame that is further past the newest reading waits for the next one
+FRAME_AHEAD_S, RESTING_AHEAD_S = 0.05, 0.1  # a frame that is further past the newest reading waits for the next one
+REST_AFTER_S, LONGEST_REST_S = 1.0, 0.15
 MOST_UNCOUNTED = 0.15  # of the view: picture travel that the encoder has missed, before it is a fault
 
 
@@ -67,7 +70,7 @@ class Station:
         view = BeltView.measured(config.belt)
         self.programme = programme.checked()
         self.faults: dict[Fault, str] = {}  # with any detail that is known
-        self.is_teaching = False
+        self.is_teaching = self._is_resting = False
         self.camera_error = ""
         self.status: Status | None = None
         self.watcher = Watcher(view, programme.recogniser, Mount(view, landmarks))
@@ -80,7 +83,7 @@ class Station:
         self._waiting: deque[Frame] = deque(maxlen=16)
         self._link_error: DeviceError | None = None
         self._misfit = ""  # why the frames cannot be of the calibrated view
-        self._frame_at_s = self._status_at_s = self._heard_at_s = now_s
+        self._frame_at_s = self.status_at_s = self._heard_at_s = now_s
         self._noticed_s: dict[Fault, float] = {}  # when each fault that is only a moment was last seen
         self._camera_doubt_s = self._exchange_s = 0.0
         # Belt position less the encoder's. It is set anew after any break in the encoder's readings.
@@ -124,9 +127,9 @@ class Station:
         before, status = self.status, reading.status
         if before and status.session == before.session and (before.clock_ms - status.clock_ms) % 2**16 < 1000:
             return  # the same scan again, an earlier one, or a PLC whose program has stopped
-        if (self._gates.is_open and not status.is_deaf) or reading.received_s - self._status_at_s > SILENCE_S:
+        if (self._gates.is_open and not status.is_deaf) or reading.received_s - self.status_at_s > SILENCE_S:
             self._heard_at_s = reading.received_s
-        self.status, self._status_at_s, self._link_error = status, reading.received_s, None
+        self.status, self.status_at_s, self._link_error = status, reading.received_s, None
         self._exchange_s += 0.1 * (reading.took_s - self._exchange_s)
         if self._gates.is_open and before and status.session != before.session:
             self._lose_position()  # the PLC has restarted
@@ -163,7 +166,12 @@ class Station:
                 belt_mm, stop_count = encoder_mm + self._anchor_mm, self.status.stop_count
                 self._dispatcher.plan(self.watcher.obstacles, belt_mm, speed_mm_s, self._to_count, stop_count, delays)
         self._dispatcher.hear(self._gates.advance(motion))
-        return self._gates.output(fault_word(self.faults))
+        output = self._gates.output(fault_word(self.faults))
+        self._is_resting = self._may_rest()
+        if not self._is_resting:
+            return output
+        rest_s = REST_STEP * self._config.belt.length_mm / max(abs(self.odometer.speed_mm_s), 1)
+        return replace(output, rest_until_s=self._frame_at_s + min(rest_s, LONGEST_REST_S))
 
     def begin_shutdown(self) -> None:
         """Sends all that is on its way to reject. Keep cycling until settled, to learn what had fired."""
@@ -182,6 +190,11 @@ class Station:
     def take_outcomes(self) -> list[Outcome]:
         outcomes, self._dispatcher.outcomes = self._dispatcher.outcomes, []
         return outcomes
+
+    def _may_rest(self) -> bool:
+        """Most lines run empty for much of the day. Without an encoder, every frame is needed to follow the belt."""
+        is_quiet = self.watcher.empty_for_s > REST_AFTER_S and self._gates.is_idle and not self._waiting
+        return is_quiet and self._is_anchored and self._config.has_encoder
 
     def _to_count(self, belt_mm: float) -> int:
         return round((belt_mm - self._anchor_mm) * self._config.belt.counts_per_mm) % 2**32
@@ -207,7 +220,7 @@ class Station:
     def _see_waiting(self, now_s: float) -> None:
         while self._waiting:
             time_s = self._waiting[0].time_s
-            encoder_mm = self.odometer.position_mm(time_s, FRAME_AHEAD_S)
+            encoder_mm = self.odometer.position_mm(time_s, RESTING_AHEAD_S if self._is_resting else FRAME_AHEAD_S)
             if encoder_mm is None and self.odometer.is_awaited(time_s) and now_s - time_s < LONGEST_GAP_S:
                 return
             self._see(self._waiting.popleft(), encoder_mm)
@@ -273,9 +286,9 @@ class Station:
             faults[self.watcher.trouble or Fault.CAMERA_MOVED] = self._misfit
         if self._link_error and link_fault(self._link_error) is not Fault.NO_PLC:
             faults[link_fault(self._link_error)] = str(self._link_error)
-        elif now_s - self._status_at_s > SILENCE_S:
+        elif now_s - self.status_at_s > SILENCE_S:
             faults[Fault.NO_PLC] = str(self._link_error or "")
-        elif self._status_at_s - self._heard_at_s > 2 * SILENCE_S:
+        elif self.status_at_s - self._heard_at_s > 2 * SILENCE_S:
             faults[Fault.WRONG_MAP] = (
                 "It can be read, but does not take the command block. Check that block's checksum."
             )

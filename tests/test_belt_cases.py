@@ -114,7 +114,7 @@ def test_cartons_seen_only_once_or_twice_still_block_their_neighbours(recogniser
 def test_plain_grey_item_behind_a_carton_is_not_swept_into_its_lane(recogniser, tmp_path, grey, size_mm, gap_mm):
     write_picture(tmp_path / "grey.png", np.full((40, 40, 3), grey, np.uint8))
     feed = {"strangers": 0, "products": ["peach"], "angle_deg": [0, 0], "gap_mm": [900, 900]}
-    run = make_run(recogniser, cartons=3, feed=feed)
+    run = make_run(recogniser, cartons=3 if gap_mm else 16, feed=feed)
     for carton in list(run.line.cartons):
         place_mm = carton.tail_mm + gap_mm + size_mm[0] / 2
         run.line.cartons.append(

@@ -27,12 +27,15 @@ class Output:
 
     block: list[int] | None = None
     pulses: tuple[Pulse, ...] = ()
-    is_answer_due: bool = False
+    is_answer_due: bool = False  # the next reading matters at once; others can wait for the next frame
+    unacknowledged: tuple[int, ...] = ()  # the items whose commands the PLC has yet to accept
+    rest_until_s: float = 0.0  # on an empty belt: no earlier frame is wanted, and few readings
 
     @property
     def news(self) -> object:
         """What cannot wait for the link's next turn: all but the heartbeat, its checksum, and when pulses end."""
-        return self.block and [self.block[0], *self.block[2:-1]], [pulse[:2] for pulse in self.pulses]
+        block = self.block and [self.block[0], *self.block[2:-1]]
+        return block, [pulse[:2] for pulse in self.pulses], bool(self.rest_until_s)
 
 
 class Reading(NamedTuple):

@@ -75,7 +75,10 @@ class Handshake:
 
     def output(self, faults: int) -> Output:
         block = self.block(faults)
-        return Output(block=block, is_answer_due=self._offered is not None or self._result_seen != 0)
+        items = [item_id for item_id, _ in self._waiting]
+        items += [self._item_by_number.get(self._number)] if self._offered else []
+        is_answer_due = self._offered is not None or self._result_seen != 0
+        return Output(block, (), is_answer_due, tuple(item_id for item_id in items if item_id is not None))
 
     def block(self, faults: int) -> list[int] | None:
         """Each call is a heartbeat. None until a status block has shown that this is the right PLC."""

@@ -75,7 +75,7 @@ class Relay:
         return reports
 
     def output(self, faults: int) -> Output:
-        return Output(pulses=tuple(job.pulse for job in self._jobs.values() if job.pulse))
+        return Output(pulses=tuple(job.pulse for job in self._jobs.values() if job.pulse), is_answer_due=True)
 
     def _begin(self, job: Job, motion: Motion) -> Result | None:
         """Gives the job its pulse if that is due, or says why it gets none."""

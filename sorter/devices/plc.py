@@ -10,8 +10,9 @@ from sorter.control.registers import BLOCK_REGISTERS, COMMAND_OFFSET, STATUS_OFF
 from sorter.devices.modbus import Bus
 from sorter.errors import DeviceError, WrongMapError
 
-HEARTBEAT_S = 0.1
-BUSY_POLL_S, IDLE_POLL_S = 0.002, 0.019  # not a multiple of a usual scan, so some reads fall just after one
+HEARTBEAT_S = 0.2  # the PLC misses it after 1 s
+# Not multiples of a usual scan, so that some reads fall just after one.
+BUSY_POLL_S, IDLE_POLL_S, RESTING_POLL_S = 0.002, 0.019, 0.089
 READ_REQUEST_BYTES, READ_REPLY_BYTES = 8, 5  # beside the data
 MODICON_FIRST = 40001
 
@@ -31,7 +32,9 @@ class PlcLink:
         self._written, self._written_s = Output(), -math.inf
 
     def wait_s(self, output: Output) -> float:
-        return BUSY_POLL_S if output.is_answer_due or self._bus.byte_s else IDLE_POLL_S
+        if output.is_answer_due or self._bus.byte_s:
+            return BUSY_POLL_S
+        return RESTING_POLL_S if output.rest_until_s and self._is_sorter_plc else IDLE_POLL_S
 
     def step(self, output: Output) -> Reading:
         base = self._config.base_address

@@ -31,11 +31,12 @@ from sorter.records import Frame, Outcome
 from sorter.service.faultlog import FaultLog, changes_between
 from sorter.service.programme import load_programme
 from sorter.service.scribe import Scribe
+from sorter.service.timings import Timings
 from sorter.service.workers import Workers, notify
-from sorter.station import Station, gates_for
+from sorter.station import CYCLE_S, Station, gates_for
 from sorter.vision.look import Look
 
-RETRY_S, CYCLE_S, REPORT_S = 0.25, 0.05, 0.05
+RETRY_S, REPORT_S = 0.25, 0.1
 SHUTDOWN_S = 1.0  # to learn from the PLC what became of the cartons on their way
 CORE_PATIENCE_S, DEVICE_PATIENCE_S, DISK_PATIENCE_S = 3.0, 30.0, 120.0
 BLACK_BOX_EVERY_S = 300  # for one kind of fault
@@ -51,8 +52,7 @@ class Service:
         self.state, self.model_override = state, model
         self.config = config = self._with_override(config)
         self.workers = Workers()
-        self.frames_seen = self.frames_dropped = 0
-        self.frame_times_s: deque[float] = deque(maxlen=4096)
+        self.timings = Timings()
         self.counts: Counter[tuple[object, ...]] = Counter()  # by product, lane and reason
         self.last_look: Look | None = None
         self.on_sighting: Callable[[Outcome], object] | None = None  # in the core's thread, with its picture
@@ -63,7 +63,7 @@ class Service:
         self.station = Station(config, programme, gates, time.monotonic(), self.scribe.lane_contents, self._landmarks)
         self._box, self._boxed_s = BlackBox(self.station.watcher.view), dict.fromkeys(Fault, -BLACK_BOX_EVERY_S * 1.0)
         self.station.watcher.on_look = self._keep_look
-        self._frames: deque[Frame] = deque(maxlen=4)
+        self._frames: deque[tuple[Frame, float]] = deque(maxlen=4)  # each with its arrival
         self._readings: deque[Reading | DeviceError] = deque(maxlen=512)
         self._requests: deque[Callable[[], None]] = deque()
         self._fault_changes: deque[FaultChange] = deque(maxlen=1000)
@@ -185,7 +185,7 @@ class Service:
 
     def _cycle(self) -> None:
         if not self._frames:
-            self._wake_core.wait(CYCLE_S)
+            self._wake_core.wait(CYCLE_S + max(0, self._output.rest_until_s - time.monotonic()))
         self._wake_core.clear()
         station, began_s = self.station, time.monotonic()
         while self._requests:
@@ -196,7 +196,7 @@ class Service:
             else:
                 self._box.keep_reading(reading)
                 station.on_reading(reading)
-        frame = self._frames.popleft() if self._frames else None
+        frame, arrived_s = self._frames.popleft() if self._frames else (None, 0.0)
         if frame and not self.is_stopping:
             station.on_frame(frame)
         before, self._output = self._output, station.cycle(time.monotonic(), self.warnings.copy())
@@ -204,7 +204,8 @@ class Service:
             self._wake_link.set()
         now_s = time.monotonic()
         if frame:
-            self.frame_times_s.append(now_s - began_s)
+            self.timings.note_frame(arrived_s, now_s - began_s)
+        self.timings.note_commands(self._output.unacknowledged, station.status_at_s)
         self._hand_over(now_s, station.faults)
 
     def _keep_look(self, look: Look) -> None:
@@ -248,10 +249,11 @@ class Service:
             try:
                 with closing(self._camera.frames()) as frames:
                     for frame in frames:
-                        self.frames_seen += 1
-                        self.frames_dropped += len(self._frames) == self._frames.maxlen
-                        self._frames.append(frame)
-                        self._wake_core.set()
+                        self.timings.frames += 1
+                        if frame.time_s >= self._output.rest_until_s:
+                            self.timings.dropped += len(self._frames) == self._frames.maxlen
+                            self._frames.append((frame, time.monotonic()))
+                            self._wake_core.set()
                         yield
                         if self.is_stopping:
                             break
@@ -270,8 +272,9 @@ class Service:
                 try:
                     if reading := link.step(self._output):
                         self._readings.append(reading)
-                        self._wake_core.set()
                         failures = 0
+                        if self._output.is_answer_due:
+                            self._wake_core.set()
                 except DeviceError as error:
                     self._readings.append(error)
                     failures += 1

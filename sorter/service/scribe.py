@@ -34,7 +34,7 @@ class Scribe:
         self._state, self._max_bytes, self._warnings = state, config.journal.max_mb * 1e6, warnings
         self._entries: deque[Entry] = deque()
         self._chores: deque[Callable[[], object]] = deque()
-        self._has_chores, self._is_closing = threading.Event(), threading.Event()
+        self._has_entries, self._has_chores, self._is_closing = (threading.Event() for _ in range(3))
         self._file_failed = (-FILE_FAULT_S, "")
         self._journal: Journal | None = None
         self._lost = 0
@@ -52,6 +52,7 @@ class Scribe:
             entry = entry.without_picture()
         if len(self._entries) < MOST_ENTRIES:
             self._entries.append(entry)
+            self._has_entries.set()
         else:
             self._lost += isinstance(entry, Outcome) and entry.is_final
 
@@ -76,10 +77,14 @@ class Scribe:
 
     def close(self) -> None:
         self._is_closing.set()
+        self._has_entries.set()
 
     def write_records(self) -> Iterator[None]:
         written_s, trouble, is_last = 0.0, "", False
         while not is_last or (self._entries and not trouble):
+            if not (self._entries or trouble or self._is_closing.is_set()):
+                self._has_entries.wait(RETRY_S)
+            self._has_entries.clear()
             is_last = self._is_closing.wait(RETRY_S if trouble else JOURNAL_S)
             now_s = time.monotonic()
             if self._entries or trouble or is_last or now_s - written_s > ALIVE_S:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from sorter.errors import SorterError
 
@@ -30,6 +31,8 @@ class Workers:
 
     def start(self, name: str, work: Callable[[], Iterator[None]], patience_s: float) -> threading.Thread:
         def run() -> None:
+            with suppress(OSError):  # for `top -H`
+                Path("/proc/thread-self/comm").write_text(name)
             try:
                 for _ in work():
                     worker.silent_s = 0

@@ -219,7 +219,7 @@ def _examined(
 ) -> Training:
     recogniser = Recogniser(model)
     opinions = [(label, recogniser.look(photo.square_bgr)) for label, photos in enumerate(held_out) for photo in photos]
-    named = sum(opinion.output == label and opinion.margin >= 0 and opinion.differing <= 1 for label, opinion in opinions)
+    named = sum(each.output == label and each.margin >= 0 and each.differing <= 1 for label, each in opinions)
     mix_ups = Counter((label, opinion.output) for label, opinion in opinions if opinion.output != label)
     confused = [
         Advice(

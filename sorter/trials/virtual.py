@@ -17,7 +17,7 @@ from sorter.errors import DeviceError, SorterError
 from sorter.journal.writer import Journal
 from sorter.records import Frame, Outcome
 from sorter.sim.line import Line
-from sorter.station import Programme, Station, gates_for
+from sorter.station import CYCLE_S, Programme, Station, gates_for
 from sorter.trials.result import Result, Truth, judge
 from sorter.trials.wire import Wire
 from sorter.vision.mount import Landmarks
@@ -43,7 +43,7 @@ class VirtualRun:
         self._folder = TemporaryDirectory(prefix="sorter-")
         self._wire, self._sessions = Wire(line), count(1)
         self._frames = 0
-        self._now_s = self._next_link_s = self._next_journal_s = 0.0
+        self._now_s = self._next_link_s = self._next_cycle_s = self._next_journal_s = 0.0
         self._is_dead, self._output = False, Output()
         self._piled_up: deque[Frame] = deque(maxlen=PILED_UP_FRAMES)
         self._start(None)
@@ -64,11 +64,13 @@ class VirtualRun:
             self._frames += 1
             if moment := self.line.moment(now_s):
                 frame = Frame(self.line.camera.draw(moment), now_s + self.line.scenario.camera.delay_ms / 1000)
-                self._piled_up.append(frame)
-        if is_running:
+                if frame.time_s >= self._output.rest_until_s:
+                    self._piled_up.append(frame)
+        if is_running and (self._piled_up or self._output.is_answer_due or now_s >= self._next_cycle_s):
             while self._piled_up:
                 self.station.on_frame(self._piled_up.popleft())
             before, self._output = self._output, self.station.cycle(now_s)
+            self._next_cycle_s = max(now_s, self._output.rest_until_s) + CYCLE_S
             if self._output.news != before.news:
                 self._next_link_s = min(self._next_link_s, max(self._wire.free_at_s, now_s + 2e-4))
             self._keep_outcomes(now_s >= self._next_journal_s)

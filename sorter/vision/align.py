@@ -27,17 +27,21 @@ class Aligner:
         """`aspect` is the face's long side over its short one."""
         self._aspect = aspect
         self._sketch = sketch(artwork_bgr)
+        self._upright_poses = [
+            cv2.getPerspectiveTransform(CORNERS, np.roll(CORNERS, turns, axis=0))
+            for turns in range(0, 4, 1 if aspect < NEARLY_SQUARE else 2)
+        ]
         # One channel is enough to align on: the mix of colours in which this artwork has the most contrast.
         self._mix = np.linalg.eigh(np.cov(artwork_bgr.reshape(-1, 3).T))[1][:, -1:].T.astype(np.float32)
         self._levels = [self._detail(shrunk(artwork_bgr, size_px)) for size_px in (COARSE_PX, SIZE_PX)]
 
     def glance(self, square_bgr: Array) -> float:
         """How alike a crop is before any alignment, from -1 to 1."""
-        return self._likeliest(shrunk(square_bgr, SKETCH_PX), self._upright_poses())[0][0]
+        return self._likeliest(shrunk(square_bgr, SKETCH_PX), self._upright_poses)[0][0]
 
     def fit(self, square_bgr: Array) -> Fit:
         """For an upright crop, long side up and stretched to a square."""
-        return self._best(square_bgr, self._upright_poses())
+        return self._best(square_bgr, self._upright_poses)
 
     def fit_turned(self, square_bgr: Array, crop_aspect: float) -> Fit:
         """For a picture in which the face lies at any angle. `crop_aspect` is the picture's, unstretched."""
@@ -66,10 +70,6 @@ class Aligner:
         # Squashed, so that a finger or a tear cannot pull the fit its way by contrast alone.
         return np.asarray(np.tanh(plane / (np.abs(plane).mean() + 1)))
 
-    def _upright_poses(self) -> Iterator[Array]:
-        for turns in range(0, 4, 1 if self._aspect < NEARLY_SQUARE else 2):
-            yield cv2.getPerspectiveTransform(CORNERS, np.roll(CORNERS, turns, axis=0))
-
     def _turned_poses(self, crop_aspect: float) -> Iterator[Array]:
         for angle in np.radians(np.arange(0, 360, 7.5)):
             turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
@@ -86,8 +86,8 @@ class Aligner:
         fit = Fit(pose, -1)
         steps = ((cv2.MOTION_AFFINE, 20, 5), (cv2.MOTION_HOMOGRAPHY, 6, 3))
         for own, seen, (motion, most_steps, blur_px) in zip(self._levels, levels, steps, strict=True):
-            to_px = _to_px(len(own))
-            warp = (to_px @ fit.warp @ np.linalg.inv(to_px)).astype(np.float32)
+            to_px, from_px = _to_px(len(own)), _from_px(len(own))
+            warp = (to_px @ fit.warp @ from_px).astype(np.float32)
             rows = 2 if motion == cv2.MOTION_AFFINE else 3
             until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, most_steps, 2e-3)
             with suppress(cv2.error):  # OpenCV's way to say that the pictures have nothing in common
@@ -95,7 +95,7 @@ class Aligner:
                 correlation, warp[:rows] = cv2.findTransformECC(
                     own, seen, warp[:rows], motion, until, everywhere, blur_px
                 )
-                found = np.linalg.inv(to_px) @ warp @ to_px
+                found = from_px @ warp @ to_px
                 if np.abs(corners_of(found) - corners_of(pose)).max() < 0.25:
                     fit = Fit(found, correlation)
         return fit
@@ -111,13 +111,17 @@ def shrunk(square: Array, size_px: int) -> Array:
 
 def warped(square: Array, warp: Array, size_px: int, border: int = cv2.BORDER_REPLICATE) -> Array:
     """The part of a crop that a fit says is the artwork, laid as the artwork is."""
-    matrix = _to_px(len(square)) @ warp @ np.linalg.inv(_to_px(size_px))
+    matrix = _to_px(len(square)) @ warp @ _from_px(size_px)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpPerspective(square, matrix, (size_px, size_px), flags=flags, borderMode=border)
 
 
 def _to_px(size_px: int) -> Array:
     return np.array([[size_px, 0, -0.5], [0, size_px, -0.5], [0, 0, 1]])
+
+
+def _from_px(size_px: int) -> Array:
+    return np.array([[1 / size_px, 0, 0.5 / size_px], [0, 1 / size_px, 0.5 / size_px], [0, 0, 1]])
 
 
 def sketch(square_bgr: Array) -> Array:

@@ -69,6 +69,10 @@ class Artwork:
     def _soft_bgr(self) -> Array:
         return cv2.GaussianBlur(self.picture_bgr.astype(np.float32), (3, 3), 0)
 
+    @cached_property
+    def _print_bgr(self) -> Array:
+        return _print_of(self._soft_bgr)
+
     def match(self, square_bgr: Array, fit: Fit | None = None) -> Match:
         fit = fit or self.aligner.fit(square_bgr)
         seen_bgr = cv2.GaussianBlur(laid_on(self.picture_bgr, square_bgr, fit), (3, 3), 0)
@@ -77,7 +81,7 @@ class Artwork:
         levels = _difference(self._soft_bgr, seen_bgr) * in_crop
         differing = patches(levels > self.tolerance)
         area = cv2.countNonZero(differing) / differing.size
-        return Match(fit, levels, differing, area, *_fine_print(self._soft_bgr, seen_bgr))
+        return Match(fit, levels, differing, area, *_fine_print(self._print_bgr, _print_of(seen_bgr)))
 
 
 def patches(over: Array) -> Array:
@@ -104,9 +108,12 @@ def _difference(own_bgr: Array, seen_bgr: Array) -> Array:
     return np.asarray(np.maximum(np.maximum(blue, green), red))
 
 
-def _fine_print(own_bgr: Array, seen_bgr: Array) -> tuple[float, float]:
+def _print_of(picture_bgr: Array) -> Array:
+    return np.asarray((picture_bgr - cv2.GaussianBlur(picture_bgr, (0, 0), 1.9))[4:-4, 4:-4])
+
+
+def _fine_print(own: Array, seen: Array) -> tuple[float, float]:
     """A sister product has other words all over, where a finger or glare spoils only one part."""
-    own, seen = ((picture - cv2.GaussianBlur(picture, (0, 0), 1.9))[4:-4, 4:-4] for picture in (own_bgr, seen_bgr))
     both, own_only, seen_only = (
         shrunk(one * other, PRINT_CELLS).sum(axis=2) + PLAIN_VARIANCE
         for one, other in ((own, seen), (own, own), (seen, seen))
@@ -119,8 +126,8 @@ def _fine_print(own_bgr: Array, seen_bgr: Array) -> tuple[float, float]:
 def _light(artwork_bgr: Array, seen_bgr: Array) -> tuple[Array, Array]:
     """The smooth gain and the haze that best turn the artwork into what is seen. Damage gets no say in them."""
     own, seen = (cv2.blur(picture, (3, 3))[LIGHT_GRID].ravel() for picture in (artwork_bgr, seen_bgr))
-    terms = np.column_stack([_SHADING * own[:, None], np.full(len(own), 100, np.float32)])
-    level = float(np.median((seen + 5) / (own + np.float32(5))))
+    terms = np.column_stack([_SHADING * own[:, None], np.full(len(own), 100)])
+    level = float(np.sort((seen + 5) / (own + np.float32(5)))[len(own) // 2])
     even = np.array([level] * 3 + [0] * (terms.shape[1] - 3))
     pull = 3000 * np.eye(len(even))  # towards even light, where a plain face leaves the answer open
     weights = even

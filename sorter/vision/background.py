@@ -17,12 +17,13 @@ PLANES_TO_BGR = np.linalg.inv(PLANES)
 # as a share of the belt's brightness. Shadows keep the belt's colour and are soft, so they count only if deep.
 COLOUR, BRIGHTER, DARKER, STEP = range(4)
 LEAST_LEVELS = np.array([6, 14, 14, 7], np.float32)[:, None, None]
-LEAST_SHARES = np.array([0.06, 0.25, 0.55, 0.04], np.float32)[:, None, None]
+LEAST_SHARES = (0.06, 0.25, 0.55, 0.04)
 FAINT_SHARE = 0.06
 UNEVEN_FACTOR = 3
 TEXTURE_FACTOR = 2.5  # how far above the belt's own usual peaks a difference must stand
 TEXTURE_QUANTILE = 0.2  # low, so that it describes the gaps however busy the belt is
 WIDEST_BAND = 11  # cells
+SQUARE_2 = np.ones((2, 2), np.uint8)
 GAIN_GRID = np.s_[3::7, 3::7]
 
 
@@ -64,7 +65,7 @@ class Background:
         differences[COLOUR] = colour_difference(planes, self._tints)
         brighter_by = np.subtract(planes[0], self.planes[0], out=differences[BRIGHTER])
         np.negative(brighter_by, out=differences[DARKER])
-        cv2.morphologyEx(brighter_by, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8), differences[STEP])
+        cv2.morphologyEx(brighter_by, cv2.MORPH_GRADIENT, SQUARE_2, differences[STEP])
         return Comparison(gain_bgr, planes, brighter_by, differences, unevenness)
 
     def over_limits(self, comparison: Comparison) -> Array:
@@ -91,33 +92,43 @@ class Background:
         x, y = (
             np.clip(np.rint(cells_xy[..., axis]), 0, self.limits.shape[2 - axis] - 1).astype(int) for axis in (0, 1)
         )
-        planes = _planes(colours_bgr, gain_bgr)
-        belt = self.planes[0, y, x]
+        planes, cells = _planes(colours_bgr, gain_bgr), y * self.limits.shape[2] + x
+        belt, tints = self.planes[0].take(cells), self._tints.reshape(2, -1).take(cells, axis=1)
         return np.asarray(
-            (colour_difference(planes, self._tints[:, y, x]) < 1.3 * self.limits[COLOUR, y, x])
-            & (planes[0] < belt + self.limits[BRIGHTER, y, x])
-            & (planes[0] > belt - 1.2 * self.limits[DARKER, y, x])
+            (colour_difference(planes, tints) < 1.3 * self.limits[COLOUR].take(cells))
+            & (planes[0] < belt + self.limits[BRIGHTER].take(cells))
+            & (planes[0] > belt - 1.2 * self.limits[DARKER].take(cells))
         )
 
     def _refresh(self) -> None:
-        brightness = np.maximum(self.planes[0], 1)
-        self._tints = self.planes[1:] / np.maximum(brightness, 16)  # near black, colour is mostly noise
-        self._grid_bgr = np.maximum(np.moveaxis(self.planes, 0, 2)[GAIN_GRID] @ PLANES_TO_BGR.T + 1, 1)
-        least = np.maximum(LEAST_LEVELS, LEAST_SHARES * brightness)
-        least[COLOUR] += 0.12 * np.abs(self.planes[1:]).max(axis=0)  # a coloured belt's tint varies with the light
-        self._faint_limit = np.maximum(TEXTURE_FACTOR * self.peaks[BRIGHTER], LEAST_LEVELS[STEP])
-        self.limits = np.maximum(least, TEXTURE_FACTOR * self.peaks)
+        brightness = self.planes[0]
+        self._tints = self.planes[1:] / _at_least(brightness, 16)  # near black, colour is mostly noise
+        self._grid_bgr = np.maximum(self.planes.transpose(1, 2, 0)[GAIN_GRID] @ PLANES_TO_BGR.T + 1, 1)
+        self.limits = TEXTURE_FACTOR * self.peaks
+        self._faint_limit = _at_least(self.limits[BRIGHTER], LEAST_LEVELS[STEP].item())
+        for kind, limit in enumerate(self.limits):
+            least = _at_least(LEAST_SHARES[kind] * brightness, LEAST_LEVELS[kind].item())
+            if kind == COLOUR:
+                least += 0.12 * np.maximum(*np.abs(self.planes[1:]))  # a coloured belt's tint varies with the light
+            np.maximum(limit, least, out=limit)
+
+
+def _at_least(plane: Array, level: float) -> Array:
+    return np.asarray(plane.clip(level, np.inf))  # with both bounds, several times quicker than np.maximum
 
 
 def colour_difference(planes: Array, belt_tints: Array) -> Array:
     """How far the colour is from that of the belt at the same brightness, in grey levels."""
-    blue, red = planes[1:] - belt_tints * planes[0]
-    return np.asarray(np.maximum(np.maximum(np.abs(blue), np.abs(red)), np.abs(blue + red)))
+    off = belt_tints * planes[0]
+    off -= planes[1:]
+    green = np.abs(off[0] + off[1])
+    blue, red = np.abs(off, out=off)
+    return np.asarray(np.maximum(np.maximum(blue, red, out=red), green, out=green))
 
 
 def _planes(picture_bgr: Array, gain_bgr: Array) -> Array:
-    flat = picture_bgr.reshape(-1, 3).astype(np.float32)
-    return np.asarray(((PLANES / gain_bgr) @ flat.T).reshape(3, *picture_bgr.shape[:-1]))
+    flat = np.array(cv2.split(picture_bgr), np.float32).reshape(3, -1)
+    return np.asarray(((PLANES / gain_bgr) @ flat).reshape(3, *picture_bgr.shape[:-1]))
 
 
 def _local_peaks(comparison: Comparison) -> Array:

@@ -9,11 +9,12 @@ from sorter.records import Array, Reason
 from sorter.vision.background import Background
 from sorter.vision.outline import SHADOW_SHARE, fit_outline, on_sharp_edges
 from sorter.vision.recognise import CLEAR_SHARE, Opinion, Recogniser
-from sorter.vision.segment import MIN_ITEM_CELLS, Blob, Scene
+from sorter.vision.segment import MIN_ITEM_CELLS, SQUARE_5, Blob, Scene
 from sorter.vision.sizes import Scale
 from sorter.vision.view import BeltView
 
 FEWEST_EDGE_CELLS = 3 * MIN_ITEM_CELLS
+FACE_SLACK = 0.03  # of each side: teaching photos are not all cut at the very edge
 
 
 class Inspection:
@@ -62,16 +63,37 @@ class Inspection:
 
     def spill(self) -> float:
         """How much that is no shadow sticks out of the outline. Over 1, it is an item that would ride along."""
-        off_outline = cv2.fillConvexPoly(np.ones_like(self._inside), self._cells(self.corners_mm), 0)
-        cells_out = cv2.distanceTransform(off_outline, cv2.DIST_L2, 3) * self._inside
-        vivid = np.count_nonzero((cells_out > 2) & self._scene.vivid) / MIN_ITEM_CELLS**2
+        outline = cv2.fillConvexPoly(np.zeros_like(self._inside), self._cells(self.corners_mm), 1)
+        if (carton_mm := self._carton_by_its_face()) is not None:  # the outline may have taken in a neighbour
+            outline &= cv2.fillConvexPoly(np.zeros_like(outline), self._cells(carton_mm), 1)
+        cells_out = cv2.distanceTransform(1 - outline, cv2.DIST_L2, 3)
+        vivid = np.count_nonzero((cells_out > 2) & self._scene.vivid & self._inside) / MIN_ITEM_CELLS**2
         # Something dark differs from a soft shadow by its sharp edges, and from a hard one by its shape.
-        points_mm = self._view.cells_to_mm(np.argwhere((cells_out > 2.5) & self._scene.sharp)[:, ::-1])
+        points_mm = self._view.cells_to_mm(np.argwhere((cells_out > 2.5) & self._edges_at_hand())[:, ::-1])
         if len(points_mm) > CLEAR_SHARE * FEWEST_EDGE_CELLS:
             points_mm = points_mm[~self._along_a_whole_side(points_mm)][:500]
         if len(points_mm) > CLEAR_SHARE * FEWEST_EDGE_CELLS:
             points_mm = points_mm[on_sharp_edges(self._frame_bgr, points_mm, self._view)]
         return float(max(vivid, len(points_mm) / FEWEST_EDGE_CELLS))
+
+    def _carton_by_its_face(self) -> Array | None:
+        """Where the artwork was found, with the walls that a carton of any height shows towards the axis."""
+        if self.opinion.face_xy is None or self._view.camera_height_mm is None:
+            return None
+        height, width = self.crop_bgr.shape[:2]
+        first, second, _, last = self.corners_mm[[3, 0, 1, 2] if width > height else [0, 1, 2, 3]]  # long side up
+        face_xy = self.opinion.face_xy + FACE_SLACK * 2 * (self.opinion.face_xy - self.opinion.face_xy.mean(axis=0))
+        top_mm = first + face_xy @ np.array([second - first, last - first])
+        return cv2.convexHull(np.vstack([top_mm, top_mm * (1 - self._view.parallax)]).astype(np.float32))[:, 0]
+
+    def _edges_at_hand(self) -> Array:
+        """The sharp cells that hang together with the blob, which leaves out a rim that is broken. Not a seam's."""
+        sharp = self._scene.sharp.view(np.uint8)
+        beside = cv2.dilate(sharp, np.ones((1, 3), np.uint8))[~self._inside.any(axis=1)]
+        edges = sharp & (beside.sum(axis=0) <= max(len(beside) / 2, FEWEST_EDGE_CELLS))  # a seam runs on across
+        groups = cv2.connectedComponents(cv2.dilate(edges | self._inside, SQUARE_5))[1]
+        is_own = np.bincount(groups[self._inside > 0], minlength=groups.max() + 1) > 0
+        return np.asarray(edges & is_own[groups])
 
     def _along_a_whole_side(self, points_mm: Array) -> Array:
         """Which points make a narrow band along a side of the outline, as the rim of a shadow does?"""

@@ -1,6 +1,7 @@
 """Notices a camera that was knocked or has lost its focus, from fixed things beside the belt."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -18,7 +19,9 @@ LEAST_CONTRAST = 6  # the standard deviation of a patch, in grey levels
 LEAST_MATCH = 0.6
 BLURRED = 0.45  # of the sharpness that was learned
 WITNESSES = 2  # landmarks in their places that show that the camera is in its own
-CHECK_EVERY, LOOKS_TO_BELIEVE = 3, 2  # a carton that was seen meanwhile is still in view, and can be recalled
+# A carton that was named between two checks is still in view at the second, and can be recalled.
+CHECK_EVERY, CHECK_EVERY_LOOKS = 0.24, 6  # of the view; whichever comes first
+LOOKS_TO_BELIEVE = 2
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,10 @@ class Landmarks:
     places_px: Array  # (n, 2), in the reduced picture
     patches: Array  # (n, side, side)
     slack_px: int
+
+    @cached_property
+    def sharpnesses(self) -> list[float]:
+        return [_sharpness(patch) for patch in self.patches]
 
 
 class Mount:
@@ -36,17 +43,18 @@ class Mount:
         self._view = view
         self._step = max(1, round(view.length_mm / view.mm_per_px / WORKING_PX))
         self._pictures: list[Array] = []
-        self._sampled_at_mm = -np.inf
-        self._turn = self._doubts = 0
-        self._looks = -1
+        self._sampled_at_mm = self._checked_at_mm = -np.inf
+        self._turn = self._doubts = self._looks = 0
 
     def check(self, frame_bgr: Array, belt_mm: float) -> Fault | None:
         if self.landmarks is None:
             self._learn(frame_bgr, belt_mm)
             return None
         self._looks += 1
-        if not self._doubts and self._looks % CHECK_EVERY:
+        has_travelled = abs(belt_mm - self._checked_at_mm) >= CHECK_EVERY * self._view.length_mm
+        if not (self._doubts or has_travelled or self._looks >= CHECK_EVERY_LOOKS):
             return None
+        self._looks, self._checked_at_mm = 0, belt_mm
         trouble = self._trouble(frame_bgr, self.landmarks)
         self._doubts = self._doubts + 1 if trouble else 0
         return trouble if self._doubts >= LOOKS_TO_BELIEVE else None
@@ -57,11 +65,11 @@ class Mount:
         side = (2 * HALF_PX + 4 * landmarks.slack_px + 1) * self._step
         for _ in range(count):
             self._turn = (self._turn + 1) % count
-            (x, y), patch = landmarks.places_px[self._turn], landmarks.patches[self._turn]
+            (x, y), patch = landmarks.places_px[self._turn].tolist(), landmarks.patches[self._turn]
             area_bgr = _around(frame_bgr, (x + 0.5) * self._step - 0.5, (y + 0.5) * self._step - 0.5, side)
             if (found := _find(patch, self._reduced(area_bgr), landmarks.slack_px)) is not None:
                 in_place += 1
-                sharp += _sharpness(found) > BLURRED * _sharpness(patch)
+                sharp += _sharpness(found) > BLURRED * landmarks.sharpnesses[self._turn]
                 if sharp == WITNESSES:
                     return None
         if count == 0:

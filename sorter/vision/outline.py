@@ -11,6 +11,8 @@ from sorter.vision.view import BeltView, sample
 
 STATIONS = 16  # places along each side at which the picture is read across it
 READINGS = 3  # averaged for each, against noise
+ALONG = np.linspace(-0.85, 0.85, STATIONS * READINGS)
+NEXT = [1, 2, 3, 0]  # side
 TURNS_RAD = np.radians(np.arange(-4, 4.1, 0.5))
 SHADOW_SHARE = 0.25  # of the short side: how much of a rough rectangle may be shadow
 LEAST_SUPPORT = 0.35
@@ -26,14 +28,14 @@ def fit_outline(frame_bgr: Array, hull_mm: Array, view: BeltView, background: Ba
     inward = math.ceil((SHADOW_SHARE * min(width, height) + view.cell_mm) / step_mm)
     outward = math.ceil(3 * view.cell_mm / step_mm)
     offsets_mm = np.arange(-inward - FLANK, outward + FLANK + 1) * step_mm
-    along_mm = np.roll(reach_mm, 1)[:, None] * np.linspace(-0.85, 0.85, STATIONS * READINGS)
+    along_mm = reach_mm[NEXT, None] * ALONG
 
     # Points are (side, reading, offset, xy).
     on_sides = np.add(centre, normals * reach_mm[:, None])[:, None] + tangents[:, None] * along_mm[..., None]
-    points_mm = on_sides[:, :, None].astype(np.float32) + (normals[:, None, None] * offsets_mm[:, None]).astype(
-        np.float32
-    )
-    points_mm = points_mm.reshape(-1, len(offsets_mm), 2)
+    across_mm = normals[:, None] * offsets_mm[:, None]
+    # As complex numbers, which numpy adds by the row and not by the pair.
+    starts, steps = (mm.astype(np.float32).view(np.complex64)[..., 0] for mm in (on_sides, across_mm))
+    points_mm = (starts[:, :, None] + steps[:, None]).view(np.float32).reshape(-1, len(offsets_mm), 2)
     colours: Array = sample(frame_bgr, view.to_px(points_mm)).astype(np.float32)
     colours = cv2.resize(colours, (len(offsets_mm), 4 * STATIONS), interpolation=cv2.INTER_AREA)
     is_belt = background.looks_like_belt(colours, view.mm_to_cells(points_mm[1::READINGS]), gain_bgr)
@@ -44,14 +46,14 @@ def fit_outline(frame_bgr: Array, hull_mm: Array, view: BeltView, background: Ba
     best = support[turn].argmax(axis=1)
     reach_mm += np.where(support[turn].max(axis=1) >= LEAST_SUPPORT, offsets_mm[FLANK + best], 0)
     sides = _axes(math.radians(angle_deg) + TURNS_RAD[turn])[0] * reach_mm[:, None]
-    return np.asarray(np.add(centre, sides + np.roll(sides, -1, axis=0)), np.float32)
+    return np.asarray(np.add(centre, sides + sides[NEXT]), np.float32)
 
 
 def _axes(angle_rad: float) -> tuple[Array, Array]:
     """Each side's outward direction, and the direction along it."""
-    angles = angle_rad + np.arange(4) * np.pi / 2
-    normals = np.stack([np.cos(angles), np.sin(angles)], axis=1)
-    return normals, np.roll(normals, -1, axis=0)
+    cos, sin = math.cos(angle_rad), math.sin(angle_rad)
+    normals = np.array([[cos, sin], [-sin, cos], [-cos, -sin], [sin, -cos]])
+    return normals, normals[NEXT]
 
 
 def on_sharp_edges(frame_bgr: Array, points_mm: Array, view: BeltView) -> Array:

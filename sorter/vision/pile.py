@@ -20,6 +20,7 @@ RIDES_IN, FURTHER_BACK, NEAR_ENTRY, JOSTLED = 0.12, 0.08, 0.15, 0.025
 EDGE_LEVELS, PILE_EDGES = 25, 0.04  # of all cells; a bracket across the belt makes under 0.03
 ALIKE = 0.85
 LONGEST_STEP = 0.1  # with more belt between looks, evenly spaced cartons can seem to stand still
+REST_STEP = 0.19  # from a look at an empty belt until the next frame is wanted
 
 
 def shows_a_pile(small_pictures: Sequence[Array]) -> bool:
@@ -50,7 +51,7 @@ class PileWatch:
         if abs(step_mm) < JOSTLED * view_mm:
             return False
         ends_mm = [(min(xs), max(xs)) for xs in (blob.hull_mm[:, 0].tolist() for blob in blobs)]
-        if 0 < step_mm < LONGEST_STEP * view_mm:
+        if 0 < step_mm < (LONGEST_STEP + REST_STEP * (not self._extents)) * view_mm:
             self._extents = [self._followed(*ends, belt_mm, step_mm) for ends in ends_mm]
         else:  # what has come while no one looked has most likely ridden in
             self._extents = [Extent(*ends, belt_mm, view_mm) for ends in ends_mm]

@@ -35,6 +35,7 @@ class Opinion:
     evidence: Evidence
     correlation: float = -1.0  # of the artwork with the crop
     differing: float = 0.0  # how much of the face differs, as a share of the artwork's limit
+    face_xy: Array | None = None  # the artwork's corners, in shares of the evidence's sides
     is_clear: bool = False  # another view would give the same name
 
     @property
@@ -75,6 +76,7 @@ class Recogniser:
                 evidence=Evidence(crop_bgr, _outlines(match) if match.could_be else []),
                 correlation=match.fit.correlation,
                 differing=match.area / artwork.limit,
+                face_xy=corners_of(match.fit.warp),
             )
         if lead < LEAST_LEAD and self.card.can_refuse:
             return replace(opinion, margin=min(opinion.margin, lead - LEAST_LEAD))

@@ -1,5 +1,6 @@
 """Finds what lies on the belt, from how the small picture differs from the empty belt."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -52,7 +53,7 @@ class Segmenter:
     def segment(self, small_bgr: Array) -> Scene | None:
         """None if the picture does not show the belt at all."""
         comparison = self.background.compare(small_bgr, self.bare)
-        self.bare = np.ones_like(self.bare)
+        self.bare = np.ones(self.bare.shape, bool)
         self.is_dark = bool(comparison.gain_bgr[1] < USABLE_GAINS[0])
         if self.is_dark or comparison.gain_bgr[1] > USABLE_GAINS[1]:
             return None
@@ -109,7 +110,16 @@ def _closed(mask: Array) -> Array:
 
 def _outer_contours(mask: Array) -> list[Array]:
     contours = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-    return [contour for contour in contours if min(cv2.minAreaRect(contour)[1]) >= MIN_ITEM_CELLS]
+    return [contour for contour in contours if _is_wide(contour)]
+
+
+def _is_wide(contour: Array) -> bool:
+    width, height = cv2.boundingRect(contour)[2:]
+    # The first two tests are quick, and settle all but thin things that lie at a slant.
+    return min(width, height) > MIN_ITEM_CELLS and (
+        cv2.contourArea(contour) >= MIN_ITEM_CELLS * math.hypot(width, height)
+        or min(cv2.minAreaRect(contour)[1]) >= MIN_ITEM_CELLS
+    )
 
 
 def _contours(mask: Array) -> list[Array]:

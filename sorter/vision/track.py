@@ -16,6 +16,7 @@ from sorter.vision.view import BeltView
 # These are shares of the view's length.
 SLIP = 0.05
 SEARCH = 0.15
+LEAVING = 0.4
 VANISHES_BEFORE = 0.3  # later than this, an item that is lost may simply have left
 
 SAME_ITEM_OVERLAP = 0.3
@@ -119,7 +120,11 @@ class Tracker:
         found: dict[Track, Blob] = {}
         strays = []
         for blob in sorted(blobs, key=lambda blob: -blob.area_mm2):
-            owners = [track for track, hull in expected.items() if _overlap(hull, blob.hull_mm) > SAME_ITEM_OVERLAP]
+            overlaps = {track: _overlap(hull, blob.hull_mm) for track, hull in expected.items()}
+            owners = [track for track, overlap in overlaps.items() if overlap > SAME_ITEM_OVERLAP]
+            if not owners and blob.hull_mm[:, 0].min() > LEAVING * self._view.length_mm:
+                # The last sliver of a carton may be outweighed by a seam that hangs on it.
+                owners = [track for track, overlap in overlaps.items() if overlap > 0 and track.reported]
             if not owners:
                 strays.append(blob)
                 continue
@@ -131,7 +136,8 @@ class Tracker:
             else:
                 found[self._start(blob, belt_mm, time_s)] = blob
             for other in owners:  # pieces of one item have grown together, or two items have met
-                if other not in found and not other.reported and not owner.reported:
+                is_gone = other.opinions and other.misses >= SURE_HITS  # it keeps its right to a record
+                if other not in found and not (other.reported or owner.reported or is_gone):
                     self._absorb(owner, other)
                     del expected[other]
         for blob in strays:

@@ -32,7 +32,7 @@ SHAKE = 0.035  # more than a stopped belt shakes
 PUSHED_WEIGHT = 0.12  # once the belt was seen to stand, what moves may be a carton in someone's hand
 STILL = 0.002  # from one look to the next
 SAMPLE_EVERY = 1 / 16
-ADAPT_EVERY = 1 / 4
+ADAPT_EVERY = 1 / 3
 LEARN_OVER = 1.5
 STUCK_AFTER = 2.5  # nothing that rides the belt stays in view this long
 SAMPLES = 24
@@ -60,6 +60,12 @@ class Watcher:
         self._learned_at_mm = self._adapted_at_mm = self._offered_at_mm = self._step_mm = 0.0
         self._passed: deque[Obstacle] = deque(maxlen=REMEMBERED)
         self._seen_until_mm = self._looked_at_s = self._turned_at_mm = self._furthest_mm = -math.inf
+        self._busy_at_s = 0.0
+
+    @property
+    def empty_for_s(self) -> float:
+        """For how long the view has shown bare belt, as of the last look."""
+        return self._looked_at_s - self._busy_at_s
 
     def learn_belt(self, small_pictures: Sequence[Array]) -> None:
         self._segmenter = Segmenter(self.view, Background.learned(small_pictures))
@@ -96,6 +102,8 @@ class Watcher:
             sightings = self._settle()
             if belt_mm is not None and not self.trouble:
                 self.saw_jam |= self._pile.is_piling_up(scene.blobs, belt_mm)
+        if not scene or scene.blobs or self.tracker.tracks or self.trouble:
+            self._busy_at_s = frame.time_s
         if self.on_look:
             for track in self.tracker.tracks if scene else ():
                 if not track.misses:
