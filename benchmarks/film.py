@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sorter.sim.camera import Moment
 
-LOOP_CARTONS = 200
+LOOP_CARTONS = 400  # 3.2 GB on the fast line
 BUFFERS = 8  # frames that wait for a reader that is late, as in a camera's driver
 
 
@@ -18,10 +18,11 @@ class Film:
         scenario, cartons = line.scenario, line.cartons
         self._speed_mm_s = scenario.belt.speed_mm_s
         self._step_mm = self._speed_mm_s / scenario.camera.frames_per_s
-        self._loop_frames = math.ceil((cartons[LOOP_CARTONS].lead_mm - cartons[0].lead_mm) / self._step_mm)
+        count = min(LOOP_CARTONS, len(cartons) // 2)
+        self._loop_frames = math.ceil((cartons[count].lead_mm - cartons[0].lead_mm) / self._step_mm)
         loop_mm, view_mm = self._loop_frames * self._step_mm, scenario.camera.view_mm
-        for index in range(LOOP_CARTONS, len(cartons)):
-            cartons[index] = replace(cartons[index - LOOP_CARTONS])
+        for index in range(count, len(cartons)):
+            cartons[index] = replace(cartons[index - count])
             cartons[index].place_mm += loop_mm
         # It starts where there are cartons on both sides. The two ends of the run are drawn live.
         self._first = math.ceil((cartons[0].place_mm + view_mm) / self._step_mm)

@@ -78,8 +78,7 @@ def ride(rig):
 
 
 def fast(minutes=10):
-    with running("fast", 1.02 * minutes * FAST_A_MINUTE, is_filmed=True) as rig:
-        ride(rig)
+    _sped_up(1.02, 60 * minutes)  # at exactly 3 m/s, the line feeds only 890 a minute
 
 
 def limit():
@@ -98,14 +97,14 @@ def limit():
             break
 
 
-def _sped_up(times, **changes):
+def _sped_up(times, for_s=20, **changes):
     belt = load_scenario("fast").belt
     speed_mm_s = times * belt.speed_mm_s
     changes |= {
         "belt": {"speed_mm_s": speed_mm_s},
         "feed": {"first_mm": speed_mm_s**2 / belt.acceleration_mm_s2 / 2 + speed_mm_s},
     }
-    with running("fast", times * FAST_A_MINUTE / 3, is_filmed=True, **changes) as rig:
+    with running("fast", times * FAST_A_MINUTE * for_s / 60, is_filmed=True, **changes) as rig:
         return ride(rig)
 
 
@@ -124,7 +123,6 @@ def empty(rounds=6, round_s=10):
             before = thread_times_s(rig.process.pid)
             time.sleep(round_s)
             used = {key: (now_s - before[key]) / round_s for key, now_s in thread_times_s(rig.process.pid).items()}
-            print({k: round(100 * v, 2) for k, v in used.items()})
             shares.append((used.pop("camera"), sum(used.values())))
         rate = (metrics(rig.folder)["sorter_frames_total"] - frames) / rounds / round_s
         assert len(rig.logged("fault")) == len(rig.logged("fault cleared")), rig.log

@@ -36,6 +36,12 @@ class Bus(Protocol):
     def write_coils(self, address: int, values: list[bool]) -> None: ...
 
 
+class _TcpClient(ModbusTcpClient):
+    # As in pymodbus's own TLS client. Otherwise each request passes through an event loop in a thread of its own,
+    # at twice the processor time.
+    _run_async = False
+
+
 class Modbus:
     """It never uses the single writes, whose replies look just like an adapter's echo."""
 
@@ -59,7 +65,7 @@ class Modbus:
             )
         else:
             framer = FramerType.SOCKET if config.link == "tcp" else FramerType.RTU
-            self._client = ModbusTcpClient(
+            self._client = _TcpClient(
                 config.host or "",
                 port=config.port,
                 framer=framer,

@@ -14,6 +14,7 @@ from sorter.vision.sizes import Scale
 from sorter.vision.view import BeltView
 
 FEWEST_EDGE_CELLS = 3 * MIN_ITEM_CELLS
+SEAM_LEVELS = 8
 FACE_SLACK = 0.03  # of each side: teaching photos are not all cut at the very edge
 
 
@@ -71,7 +72,8 @@ class Inspection:
         # Something dark differs from a soft shadow by its sharp edges, and from a hard one by its shape.
         points_mm = self._view.cells_to_mm(np.argwhere((cells_out > 2.5) & self._edges_at_hand())[:, ::-1])
         if len(points_mm) > CLEAR_SHARE * FEWEST_EDGE_CELLS:
-            points_mm = points_mm[~self._along_a_whole_side(points_mm)][:500]
+            is_explained = self._along_a_whole_side(points_mm) | self._on_the_belts_own_edges(points_mm)
+            points_mm = points_mm[~is_explained][:500]
         if len(points_mm) > CLEAR_SHARE * FEWEST_EDGE_CELLS:
             points_mm = points_mm[on_sharp_edges(self._frame_bgr, points_mm, self._view)]
         return float(max(vivid, len(points_mm) / FEWEST_EDGE_CELLS))
@@ -87,13 +89,20 @@ class Inspection:
         return cv2.convexHull(np.vstack([top_mm, top_mm * (1 - self._view.parallax)]).astype(np.float32))[:, 0]
 
     def _edges_at_hand(self) -> Array:
-        """The sharp cells that hang together with the blob, which leaves out a rim that is broken. Not a seam's."""
-        sharp = self._scene.sharp.view(np.uint8)
-        beside = cv2.dilate(sharp, np.ones((1, 3), np.uint8))[~self._inside.any(axis=1)]
-        edges = sharp & (beside.sum(axis=0) <= max(len(beside) / 2, FEWEST_EDGE_CELLS))  # a seam runs on across
+        """The sharp cells that hang together with the blob, which leaves out a rim that is broken."""
+        edges = self._scene.sharp.view(np.uint8)
         groups = cv2.connectedComponents(cv2.dilate(edges | self._inside, SQUARE_5))[1]
         is_own = np.bincount(groups[self._inside > 0], minlength=groups.max() + 1) > 0
-        return np.asarray(edges & is_own[groups])
+        return np.asarray(edges & is_own.take(groups))
+
+    def _on_the_belts_own_edges(self, points_mm: Array) -> Array:
+        """Which points lie on a side of the belt, or on a seam across it? In a shadow, those look like an item's."""
+        view = self._view
+        on_a_side = np.abs(np.abs(points_mm[:, 1]) - view.width_mm / 2) < 1.5 * view.cell_mm
+        beside = view.cells(self._frame_bgr)[~self._inside.any(axis=1), :, 1].astype(np.int16)
+        is_step = (np.abs(np.diff(beside)) > SEAM_LEVELS).sum(axis=0) > max(0.7 * len(beside), FEWEST_EDGE_CELLS)
+        columns = view.mm_to_cells(points_mm)[:, :1]
+        return np.asarray(on_a_side | (np.abs(columns - np.flatnonzero(is_step) - 0.5) < 2).any(axis=1))
 
     def _along_a_whole_side(self, points_mm: Array) -> Array:
         """Which points make a narrow band along a side of the outline, as the rim of a shadow does?"""

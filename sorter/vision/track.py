@@ -16,7 +16,7 @@ from sorter.vision.view import BeltView
 # These are shares of the view's length.
 SLIP = 0.05
 SEARCH = 0.15
-LEAVING = 0.4
+LEAVING = 0.35
 VANISHES_BEFORE = 0.3  # later than this, an item that is lost may simply have left
 
 SAME_ITEM_OVERLAP = 0.3
