@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 
 from sorter.files import SHIPPED_MODEL
-from sorter.journal.blackbox import BlackBox
 from sorter.service.programme import load_recogniser
 from sorter.sim.catalogue import drawn_catalogue
 from sorter.sim.line import Line
@@ -29,7 +28,7 @@ from sorter.vision.model import read_model
 
 HERE = Path(__file__).parent
 PEERS = ("plain", "detector", "tuned", "floor")
-FRAMES_IN_A_ROUND, WARM_UP_ROUNDS = 120, 6  # until the black box is full, and takes no new memory
+FRAMES_IN_A_ROUND, WARM_UP_ROUNDS = 120, 2  # until the belt is up to speed and learned
 CROWDED = {"size_mm": [70, 50, 20], "gap_mm": [5, 10]}  # 12 in view, side by side and too close for any gate
 
 
@@ -42,7 +41,6 @@ class TimedStation:
         self.run = VirtualRun(Line(scenario, catalogue, seed), config, recogniser)
         self.outcomes, self._frames, self._calls, self._drawn = [], frames, [], 0
         self._twin = Station(config, self.run.station.programme, gates_for(config, itertools.count(1).__next__), 0)
-        self._twin.watcher.on_look = BlackBox(self._twin.watcher.view).keep_look  # as in the service
         for name in ("on_frame", "on_reading", "cycle"):  # all that a station does
             setattr(self.run.station, name, self._recorded(name))
 

@@ -149,3 +149,10 @@ def test_covered_lens_is_a_fault_for_as_long_as_it_lasts(recogniser):
     assert sum(blind) > 250
     assert result.score.misrouted == 0
     assert all(carton.moved_by_lane for carton in run.line.cartons[13:])
+
+
+def test_dense_train_whose_pitch_is_one_look_is_no_jam(recogniser):
+    feed = {"size_mm": [70, 50, 20], "gap_mm": [5, 10]}
+    result = make_run(recogniser, cartons=120, feed=feed).run()
+    assert "line_stopped" not in result.reasons
+    assert (result.audit.faults, result.score.misrouted) == (0, 0)

@@ -174,6 +174,7 @@ def classify(
 ) -> None:
     """Name the product in each crop, as the station would."""
     from sorter.files import pictures_in, read_picture
+    from sorter.parallel import in_order
     from sorter.vision.sizes import true_scale
 
     scale = true_scale(*numbers("--face-mm", face_mm, "400,150")) if face_mm else None
@@ -181,9 +182,10 @@ def classify(
     found = [(given, pictures_in(given) if given.is_dir() else [given]) for given in images]
     paths = [path for _, pictures_found in found for path in pictures_found]
     problems = [f"{given} holds no pictures. Check the path." for given, pictures_found in found if not pictures_found]
-    for number, path in enumerate(paths, 1):
+    opinions = in_order(lambda path: recogniser.look_at_photo(read_picture(path), scale), paths)
+    for number, (path, opinion) in enumerate(zip(paths, opinions, strict=True), 1):
         try:
-            verdict = recogniser.look_at_photo(read_picture(path), scale).verdict
+            verdict = opinion.result().verdict
         except BadInputError as error:  # one bad file does not cost the other results
             problems.append(str(error))
             continue

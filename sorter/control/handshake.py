@@ -9,6 +9,8 @@ from collections.abc import Callable
 from sorter.control.gates import Motion, Output, Report
 from sorter.control.registers import Command, Kind, Result, Status, Stop, encode_block
 
+NO_COMMAND = Command(Kind.NONE)
+
 
 class Handshake:
     def __init__(self, new_session: Callable[[], int], high_word_first: bool) -> None:
@@ -97,7 +99,7 @@ class Handshake:
             result_seen=self._result_seen,
             faults=faults,
             number=self._number,
-            command=self._offered or Command(Kind.NONE),
+            command=self._offered or NO_COMMAND,
             high_word_first=self._high_word_first,
         )
 

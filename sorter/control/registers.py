@@ -136,6 +136,7 @@ def encode_block(
     words = [session, heartbeat, result_seen, faults, number, int(command.kind), command.subject]
     words += [command.stop_count, command.stroke_ms, command.return_ms]
     for count in (command.clear_from, command.lead, command.tail, command.clear_until):
-        words += divmod(count % 2**32, 2**16)[:: 1 if high_word_first else -1]
+        high, low = count >> 16 & 0xFFFF, count & 0xFFFF
+        words += (high, low) if high_word_first else (low, high)
     words.append(0)
-    return [*words, binascii.crc_hqx(struct.pack(f">{len(words)}H", *words), 0xFFFF)]
+    return [*words, binascii.crc_hqx(struct.pack(">19H", *words), 0xFFFF)]

@@ -12,6 +12,7 @@ import numpy as np
 from sorter.config.product import size_of
 from sorter.errors import BadInputError
 from sorter.files import photos_by_product, pictures_in, read_picture
+from sorter.parallel import in_order
 from sorter.records import Array, Reason
 from sorter.vision.evidence import draw_evidence
 from sorter.vision.preprocess import GROUND_BGR, fingerprint, framed
@@ -150,26 +151,35 @@ def measure(
 
     trials, reused, taught_from = [], 0, set(recogniser.card.fingerprints)
     preprocessing = recogniser.card.preprocessing
-    for path, (truth, scale) in jobs.items():
-        photo_bgr = read_picture(path)
-        reused += fingerprint(framed(photo_bgr, preprocessing.size_px, preprocessing.framing)) in taught_from
-        trials.append(_trial(path, truth, scale, recogniser.look_at_photo(photo_bgr, scale)))
+
+    def try_photo(path: Path) -> tuple[Trial, bool]:
+        photo_bgr, (truth, scale) = read_picture(path), jobs[path]
+        is_reused = fingerprint(framed(photo_bgr, preprocessing.size_px, preprocessing.framing)) in taught_from
+        return _trial(path, truth, scale, recogniser.look_at_photo(photo_bgr, scale)), is_reused
+
+    def try_turned(trial: Trial) -> list[bool]:
+        photo_bgr = read_picture(trial.path)
+        opinions = (recogniser.look_at_photo(turned(photo_bgr, angle), trial.scale) for angle in ANGLES_DEG)
+        return [opinion.product == trial.truth for opinion in opinions]
+
+    for done in in_order(try_photo, jobs):
+        trial, is_reused = done.result()
+        trials.append(trial)
+        reused += is_reused
         on_photo(len(trials), len(jobs) + MOST_TURNED)
     if reused:
         notes.append(f"{reused} of these photos were used in teaching, so the figures flatter. Test on new photos.")
     taught = [trial for trial in trials if trial.truth]
-    right_at: dict[int, list[bool]] = {angle: [] for angle in ANGLES_DEG}
-    for index in np.unique(np.linspace(0, len(taught) - 1, MOST_TURNED).astype(int)):
-        trial = taught[index]
-        photo_bgr = read_picture(trial.path)
-        for angle, hits in right_at.items():
-            hits.append(recogniser.look_at_photo(turned(photo_bgr, angle), trial.scale).product == trial.truth)
-        on_photo(len(jobs) + len(right_at[0]), len(jobs) + MOST_TURNED)
+    some = [taught[index] for index in np.unique(np.linspace(0, len(taught) - 1, MOST_TURNED).astype(int))]
+    right = []
+    for hits in in_order(try_turned, some):
+        right.append(hits.result())
+        on_photo(len(jobs) + len(right), len(jobs) + MOST_TURNED)
     worst = [
         (trial, draw_evidence(recogniser.look_at_photo(read_picture(trial.path), trial.scale).evidence, 260))
         for trial in sorted(trials, key=lambda trial: trial.badness, reverse=True)[:WORST_KEPT]
     ]
-    by_angle = {angle: rate(hits) for angle, hits in right_at.items()}
+    by_angle = {angle: rate(row[index] for row in right) for index, angle in enumerate(ANGLES_DEG)}
     return Evaluation(taught, [trial for trial in trials if not trial.truth], by_angle, worst, notes)
 
 

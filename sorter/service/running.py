@@ -62,7 +62,8 @@ class Service:
         gates, self._landmarks = gates_for(config, lambda: secrets.randbits(16)), state.landmarks(config)
         self.station = Station(config, programme, gates, time.monotonic(), self.scribe.lane_contents, self._landmarks)
         self._box, self._boxed_s = BlackBox(self.station.watcher.view), dict.fromkeys(Fault, -BLACK_BOX_EVERY_S * 1.0)
-        self.station.watcher.on_look = self._keep_look
+        self._looks: list[Look] = []
+        self.station.watcher.on_look = self._looks.append
         self._frames: deque[tuple[Frame, float]] = deque(maxlen=4)  # each with its arrival
         self._readings: deque[Reading | DeviceError] = deque(maxlen=512)
         self._requests: deque[Callable[[], None]] = deque()
@@ -208,11 +209,12 @@ class Service:
         self.timings.note_commands(self._output.unacknowledged, station.status_at_s)
         self._hand_over(now_s, station.faults)
 
-    def _keep_look(self, look: Look) -> None:
-        self.last_look = look
-        self._box.keep_look(look)
-
     def _hand_over(self, now_s: float, faults: dict[Fault, str]) -> None:
+        """The record-keeping, which waits until the link has its command."""
+        for look in self._looks:
+            self._box.keep_look(look)
+            self.last_look = look
+        self._looks.clear()
         for outcome in self.station.take_outcomes():
             self._box.keep_outcome(outcome)
             self.scribe.add(outcome)

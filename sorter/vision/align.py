@@ -1,8 +1,9 @@
 """Finds a product's artwork in a crop, to a fraction of a pixel, whichever way round it lies."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ SIZE_PX = 64  # artwork is kept, and compared, as a square of this side
 SKETCH_PX, COARSE_PX = 16, 32
 GOOD_FIT = 0.8  # a correlation at which no other pose is worth trying
 CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
+FILLS = np.array([1, 0.85, 0.7])  # how much of a picture a turned face may take
 NEARLY_SQUARE = 1.25  # below this aspect, either side may be measured as the long one
 
 
@@ -70,17 +72,22 @@ class Aligner:
         # Squashed, so that a finger or a tear cannot pull the fit its way by contrast alone.
         return np.asarray(np.tanh(plane / (np.abs(plane).mean() + 1)))
 
-    def _turned_poses(self, crop_aspect: float) -> Iterator[Array]:
-        for angle in np.radians(np.arange(0, 360, 7.5)):
-            turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-            corners = (CORNERS - 0.5) * (1, self._aspect) @ turn / (1, crop_aspect)
-            for fill in (1, 0.85, 0.7):
-                placed = corners / np.ptp(corners, axis=0).max() * fill + 0.5
-                yield cv2.getPerspectiveTransform(CORNERS, placed.astype(np.float32))
+    def _turned_poses(self, crop_aspect: float) -> Array:
+        """(n, 3, 3): the face at every angle, in three sizes."""
+        angles = np.radians(np.arange(0, 360, 7.5))
+        turns = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]]).transpose(2, 0, 1)
+        corners = (CORNERS - 0.5) * (1, self._aspect) @ turns / (1, crop_aspect)
+        corners /= np.ptp(corners, axis=1).max(axis=1)[:, None, None]
+        first, second, _, last = (corners[:, None] * FILLS[:, None, None] + 0.5).reshape(-1, 4, 2).swapaxes(0, 1)
+        poses = np.tile(np.eye(3), (len(first), 1, 1))
+        poses[:, :2] = np.stack([second - first, last - first, first], axis=2)
+        return poses
 
     def _likeliest(self, small_bgr: Array, poses: Iterable[Array]) -> list[tuple[float, Array]]:
-        scored = [(float(sketch(warped(small_bgr, pose, SKETCH_PX)) @ self._sketch), pose) for pose in poses]
-        return sorted(scored, key=lambda entry: -entry[0])
+        poses = list(poses)
+        values = np.array([warped(small_bgr, pose, SKETCH_PX) for pose in poses], np.float32).reshape(len(poses), -1, 3)
+        scores = (_unit(values) @ self._sketch).tolist()
+        return sorted(zip(scores, poses, strict=True), key=lambda entry: -entry[0])
 
     def _refined(self, levels: Sequence[Array], pose: Array) -> Fit:
         fit = Fit(pose, -1)
@@ -116,19 +123,26 @@ def warped(square: Array, warp: Array, size_px: int, border: int = cv2.BORDER_RE
     return cv2.warpPerspective(square, matrix, (size_px, size_px), flags=flags, borderMode=border)
 
 
+@cache
 def _to_px(size_px: int) -> Array:
     return np.array([[size_px, 0, -0.5], [0, size_px, -0.5], [0, 0, 1]])
 
 
+@cache
 def _from_px(size_px: int) -> Array:
     return np.array([[1 / size_px, 0, 0.5 / size_px], [0, 1 / size_px, 0.5 / size_px], [0, 0, 1]])
 
 
 def sketch(square_bgr: Array) -> Array:
     """A unit vector. The product of two is how alike their pictures are at a glance."""
-    values = shrunk(square_bgr, SKETCH_PX).astype(np.float32).reshape(-1, 3)
-    values = (values - values.mean(axis=0)).ravel()
-    return np.asarray(values / (np.linalg.norm(values) + 1e-6))
+    return np.asarray(_unit(shrunk(square_bgr, SKETCH_PX).astype(np.float32).reshape(1, -1, 3))[0])
+
+
+def _unit(colours: Array) -> Array:
+    """Pictures (n, pixels, 3) as unit vectors, each less its mean colour."""
+    means = np.full(colours.shape[1], 1 / colours.shape[1], np.float32) @ colours
+    values = (colours - means[:, None]).reshape(len(colours), -1)
+    return np.asarray(values / (np.linalg.norm(values, axis=1, keepdims=True) + 1e-6))
 
 
 def turned_sketches(square_bgr: Array) -> Array:

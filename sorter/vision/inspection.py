@@ -14,6 +14,7 @@ from sorter.vision.sizes import Scale
 from sorter.vision.view import BeltView
 
 FEWEST_EDGE_CELLS = 3 * MIN_ITEM_CELLS
+NEAR_CELLS = 20
 SEAM_LEVELS = 8
 FACE_SLACK = 0.03  # of each side: teaching photos are not all cut at the very edge
 
@@ -70,7 +71,10 @@ class Inspection:
         cells_out = cv2.distanceTransform(1 - outline, cv2.DIST_L2, 3)
         vivid = np.count_nonzero((cells_out > 2) & self._scene.vivid & self._inside) / MIN_ITEM_CELLS**2
         # Something dark differs from a soft shadow by its sharp edges, and from a hard one by its shape.
-        points_mm = self._view.cells_to_mm(np.argwhere((cells_out > 2.5) & self._edges_at_hand())[:, ::-1])
+        edges = (cells_out > 2.5) & ((cells_out < NEAR_CELLS) | self._inside.view(bool)) & self._scene.sharp
+        if np.count_nonzero(edges) <= CLEAR_SHARE * FEWEST_EDGE_CELLS:
+            return float(vivid)
+        points_mm = self._view.cells_to_mm(np.argwhere(edges & self._hanging_together())[:, ::-1])
         if len(points_mm) > CLEAR_SHARE * FEWEST_EDGE_CELLS:
             is_explained = self._along_a_whole_side(points_mm) | self._on_the_belts_own_edges(points_mm)
             points_mm = points_mm[~is_explained][:500]
@@ -88,12 +92,16 @@ class Inspection:
         top_mm = first + face_xy @ np.array([second - first, last - first])
         return cv2.convexHull(np.vstack([top_mm, top_mm * (1 - self._view.parallax)]).astype(np.float32))[:, 0]
 
-    def _edges_at_hand(self) -> Array:
-        """The sharp cells that hang together with the blob, which leaves out a rim that is broken."""
-        edges = self._scene.sharp.view(np.uint8)
-        groups = cv2.connectedComponents(cv2.dilate(edges | self._inside, SQUARE_5))[1]
+    def _hanging_together(self) -> Array:
+        """The cells that sharp edges join to the blob. The blob itself leaves out a rim that is broken."""
+        others = np.zeros_like(self._inside)  # they are items of their own, and the planner keeps clear of them
+        for blob in self._scene.blobs:
+            if cv2.intersectConvexConvex(blob.hull_mm, self._blob.hull_mm)[0] <= 0:
+                cv2.fillConvexPoly(others, self._cells(blob.hull_mm), 1)
+        joined = (self._scene.sharp > cv2.dilate(others, SQUARE_5)) | self._inside
+        groups = cv2.connectedComponents(cv2.dilate(joined, SQUARE_5))[1]
         is_own = np.bincount(groups[self._inside > 0], minlength=groups.max() + 1) > 0
-        return np.asarray(edges & is_own.take(groups))
+        return np.asarray(is_own.take(np.asarray(groups, np.int32)) & joined)
 
     def _on_the_belts_own_edges(self, points_mm: Array) -> Array:
         """Which points lie on a side of the belt, or on a seam across it? In a shadow, those look like an item's."""

@@ -104,6 +104,11 @@ class Track:
             if is_sure:
                 edge.at_most_mm = outer_mm
 
+    def would_skip_axis(self, step_mm: float, view: BeltView) -> bool:
+        """Would a step that long take one of its ends past the place where height does not displace it?"""
+        near_mm, seeming_mm = NEAR_AXIS * view.length_mm, step_mm / (1 - view.parallax)
+        return not self.misses and any(near_mm - seeming_mm < x_mm < -near_mm for x_mm in (self.back_mm, self.front_mm))
+
     def hull_at(self, belt_mm: float) -> Array:
         return self.ground_mm + np.array([belt_mm - self.seen_at_mm, 0], np.float32)
 
@@ -117,12 +122,18 @@ class Tracker:
     def update(self, blobs: list[Blob], belt_mm: float, time_s: float) -> list[Track]:
         """Returns the tracks that were seen."""
         expected = {track: track.hull_at(belt_mm) for track in self.tracks}
+        ends_mm = {track: _ends_mm(hull) for track, hull in expected.items()}
         found: dict[Track, Blob] = {}
         strays = []
         for blob in sorted(blobs, key=lambda blob: -blob.area_mm2):
-            overlaps = {track: _overlap(hull, blob.hull_mm) for track, hull in expected.items()}
+            back_mm, front_mm = _ends_mm(blob.hull_mm)
+            overlaps = {
+                track: _overlap(hull, blob.hull_mm)
+                for track, hull in expected.items()
+                if ends_mm[track][0] < front_mm and back_mm < ends_mm[track][1]
+            }
             owners = [track for track, overlap in overlaps.items() if overlap > SAME_ITEM_OVERLAP]
-            if not owners and blob.hull_mm[:, 0].min() > LEAVING * self._view.length_mm:
+            if not owners and back_mm > LEAVING * self._view.length_mm:
                 # The last sliver of a carton may be outweighed by a seam that hangs on it.
                 owners = [track for track, overlap in overlaps.items() if overlap > 0 and track.reported]
             if not owners:
@@ -147,10 +158,10 @@ class Tracker:
             if track in found:
                 self._observe(track, found[track], belt_mm, time_s)
                 continue
-            if not track.misses and expected[track][:, 0].max() > self._view.length_mm / 2:
+            if not track.misses and ends_mm[track][1] > self._view.length_mm / 2:
                 track.hits = max(track.hits, SURE_HITS)  # seen at every chance, however few there were
             track.misses += 1
-            track.vanished |= expected[track][:, 0].mean() < VANISHES_BEFORE * self._view.length_mm
+            track.vanished |= sum(ends_mm[track]) / 2 < VANISHES_BEFORE * self._view.length_mm
         self.tracks = [track for track in self.tracks if track.is_real or track.misses < SURE_HITS]
         return list(found)
 
@@ -183,9 +194,9 @@ class Tracker:
         return nearest if nearest and distances[nearest] < SEARCH * self._view.length_mm else None
 
     def _observe(self, track: Track, blob: Blob, belt_mm: float, time_s: float) -> None:
-        xs = blob.hull_mm[:, 0].tolist()
+        back_mm, front_mm = _ends_mm(blob.hull_mm)
         middle_before_mm, before_s = track.middle_mm, track.seen_s
-        track.back_mm, track.front_mm = min(xs) - self._view.cell_mm, max(xs) + self._view.cell_mm
+        track.back_mm, track.front_mm = back_mm - self._view.cell_mm, front_mm + self._view.cell_mm
         # A reported carton keeps its ground: no piece of it becomes a new item, and it swallows no follower.
         track.ground_mm = track.hull_at(belt_mm) if track.reported else blob.hull_mm
         track.blob, track.seen_at_mm, track.seen_s = blob, belt_mm, time_s
@@ -210,6 +221,11 @@ class Tracker:
         slip_mm = SLIP * self._view.length_mm
         ends_mm = (track.back_mm - back_mm, track.front_mm - front_mm)
         return max(ends_mm) < least_mm - slip_mm or min(ends_mm) > most_mm + slip_mm
+
+
+def _ends_mm(hull_mm: Array) -> tuple[float, float]:
+    xs = hull_mm[:, 0].tolist()
+    return min(xs), max(xs)
 
 
 def _claim(track: Track, ground_mm: Array, blob: Blob) -> tuple[int, float]:

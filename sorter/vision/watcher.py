@@ -8,7 +8,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from sorter.config.station import NEAR_AXIS
 from sorter.faults import Fault
 from sorter.records import Array, Frame, Obstacle, Reason, Sighting, Span, Verdict
 from sorter.vision.background import COLOUR, Background
@@ -26,8 +25,7 @@ from sorter.vision.view import BeltView, smoothed
 # Distances here are in views: shares of the length of belt that the camera sees.
 # Where an item's middle is when it is cropped: near the axis, where walls show least. The last breaks a tie.
 VIEWS_AT = (-0.04, 0.04, 0.08)
-# The longest step from one look to the next. Within it, each edge of an item is seen near the axis.
-LOOK_EVERY, LOOK_EVERY_S = 1.95 * NEAR_AXIS, 0.1
+LOOK_EVERY, LOOK_EVERY_S = 0.105, 0.1  # at the latest
 SHAKE = 0.035  # more than a stopped belt shakes
 PUSHED_WEIGHT = 0.12  # once the belt was seen to stand, what moves may be a carton in someone's hand
 STILL = 0.002  # from one look to the next
@@ -158,8 +156,12 @@ class Watcher:
     def _is_too_soon(self, belt_mm: float, time_s: float) -> bool:
         """Work follows the belt, not the frame rate: a frame is passed over if the next one will do."""
         frame_step_mm, self._offered_at_mm = abs(belt_mm - self._offered_at_mm), belt_mm
-        can_wait = abs(belt_mm - self.belt_mm) + frame_step_mm <= LOOK_EVERY * self.view.length_mm
-        return can_wait and not self.looks_at_all and 0 <= time_s - self._looked_at_s < LOOK_EVERY_S
+        step_mm = abs(belt_mm - self.belt_mm) + frame_step_mm
+        if step_mm > LOOK_EVERY * self.view.length_mm or not 0 <= time_s - self._looked_at_s < LOOK_EVERY_S:
+            return False
+        return not (
+            self.looks_at_all or any(track.would_skip_axis(step_mm, self.view) for track in self.tracker.tracks)
+        )
 
     def _track(self, scene: Scene, time_s: float) -> list[Track]:
         # At the very ends of the view, too little of an item shows for it to be found, and tops lean out.
