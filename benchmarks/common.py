@@ -9,6 +9,7 @@ import threading
 import time
 import urllib.request
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -76,3 +77,16 @@ def score_text(result):
         f"{score.misrouted} misrouted, {score.right_lane} of {score.sortable} in their own lane, "
         f"{score.jammed} jammed, {score.strangers_passed} of {score.strangers} strangers let through; {result.reasons}"
     )
+
+
+class Status(NamedTuple):
+    memory_mb: float
+    peak_mb: float
+    threads: int
+    files: int
+
+
+def status_of(pid):
+    values = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    memory_mb, peak_mb = (int(values[key].split()[0]) * 1024 / 1e6 for key in ("VmRSS", "VmHWM"))
+    return Status(memory_mb, peak_mb, int(values["Threads"]), len(list(Path(f"/proc/{pid}/fd").iterdir())))

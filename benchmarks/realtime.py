@@ -16,7 +16,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import cv2
-from common import live_stream, metrics, score_text
+from common import live_stream, metrics, score_text, status_of
 from film import Film
 
 from sorter.sim.scenario import load_scenario
@@ -132,18 +132,19 @@ def empty(rounds=6, round_s=10):
 
 
 def soak(minutes=30):
-    with running("standard", 1.05 * minutes * STANDARD_A_MINUTE) as rig, ExitStack() as stack:
+    with running("standard", 1.02 * minutes * STANDARD_A_MINUTE) as rig, ExitStack() as stack:
         pass_carton(rig, 0)
         live_stream(rig.folder, stack)
-        print("minute   MB  threads  files  a frame in the core")
-        start_s = time.monotonic()
+        print("minute   MB  threads  files  the core's time against the simulator's; a frame in the core")
+        start_s, before_s = time.monotonic(), (thread_times_s(rig.process.pid)["core"], time.process_time())
         for minute in range(1, int(minutes) + 1):
             time.sleep(start_s + 60 * minute - time.monotonic())
-            figures, threads = metrics(rig.folder), len(list(Path(f"/proc/{rig.process.pid}/task").iterdir()))
-            memory_mb, files = figures["process_resident_memory_bytes"] / 1e6, figures["process_open_fds"]
-            print(f"{minute:6} {memory_mb:4.0f} {threads:8} {files:6.0f}  {quantiles_ms(figures, 'frame')}", flush=True)
-        peak_kb = Path(f"/proc/{rig.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
-        print(f"Peak {int(peak_kb) * 1024 / 1e6:.0f} MB; from frame to acceptance: {quantiles_ms(figures, 'command')}")
+            status, figures = status_of(rig.process.pid), metrics(rig.folder)
+            now_s = (thread_times_s(rig.process.pid)["core"], time.process_time())
+            share, before_s = (now_s[0] - before_s[0]) / (now_s[1] - before_s[1]), now_s
+            row = f"{minute:6} {status.memory_mb:4.0f} {status.threads:8} {status.files:6} {share:5.2f}"
+            print(f"{row}  {quantiles_ms(figures, 'frame')}", flush=True)
+        print(f"Peak {status.peak_mb:.0f} MB")
         print(score_text(rig.finish()))
 
 

@@ -39,7 +39,8 @@ if __name__ == "__main__":
         )
         rig.line.set_speed_mm_s, names = 1500, {product: f"our {product}" for product in rig.line.lanes}
         crew.teach(names, cartons=10)
-        print(f"as training ends: {metrics(rig.folder)}")
+        frames = {name: value for name, value in metrics(rig.folder).items() if name.startswith("sorter_frames")}
+        print(f"as training ends: {frames}")
         crew.route(names)
         print(f"sorting after {time.monotonic() - start_s:.0f} s", flush=True)
         print(crew.sort(200, names, strangers=0.05))

@@ -215,6 +215,7 @@ def test_metrics_and_health(station):
 
     assert [sample.labels for sample in samples("sorter_fault")] == [{"fault": "blind"}]
     assert {sample.labels["product"] for sample in samples("sorter_cartons_total")} - {""} <= set(RENAMED.values())
+    assert len(samples("sorter_command_seconds")) == len(samples("sorter_frame_seconds")) == 4
     until(lambda: sum(sample.value for sample in samples("sorter_cartons_total")) == len(station.rows()))
 
 

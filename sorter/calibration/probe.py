@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
@@ -23,8 +24,8 @@ MOST_COUNTS_PER_MM = 1000
 class PlcProbe:
     def __init__(self, config: StationConfig) -> None:
         self.readings: list[Reading] = []
-        self._odometer: Odometer | None = None
-        self._counted = 0
+        self._odometers: dict[float, Odometer] = {}  # by scale
+        self._counted: Counter[float] = Counter()
         self.error: DeviceError | None = None
         self.output: Callable[[Reading | None], Output] = lambda _: Output()
         self._config, self._is_done = config, False
@@ -41,9 +42,11 @@ class PlcProbe:
 
     def odometer(self, counts_per_mm: float) -> Odometer:
         """Brought up to the readings so far."""
-        self._odometer = odometer = self._odometer or Odometer(counts_per_mm, history=None)
-        for status, received_s, round_trip_s, _ in self.readings[self._counted :]:
-            self._counted += 1
+        if counts_per_mm not in self._odometers:
+            self._odometers[counts_per_mm] = Odometer(counts_per_mm, history=None)
+        odometer, readings = self._odometers[counts_per_mm], self.readings[self._counted[counts_per_mm] :]
+        self._counted[counts_per_mm] += len(readings)
+        for status, received_s, round_trip_s, _ in readings:
             if status.encoder is not None and not odometer.add(
                 status.clock_ms, status.encoder, received_s, round_trip_s
             ):

@@ -65,9 +65,9 @@ class Inspection:
 
     def spill(self) -> float:
         """How much that is no shadow sticks out of the outline. Over 1, it is an item that would ride along."""
-        outline = cv2.fillConvexPoly(np.zeros_like(self._inside), self._cells(self.corners_mm), 1)
+        outline = self._mask_of(self.corners_mm)
         if (carton_mm := self._carton_by_its_face()) is not None:  # the outline may have taken in a neighbour
-            outline &= cv2.fillConvexPoly(np.zeros_like(outline), self._cells(carton_mm), 1)
+            outline &= self._mask_of(carton_mm)
         cells_out = cv2.distanceTransform(1 - outline, cv2.DIST_L2, 3)
         vivid = np.count_nonzero((cells_out > 2) & self._scene.vivid & self._inside) / MIN_ITEM_CELLS**2
         # Something dark differs from a soft shadow by its sharp edges, and from a hard one by its shape.
@@ -139,6 +139,9 @@ class Inspection:
             return True
         halves = [half for axis in (0, 1) for half in np.array_split(self.crop_bgr, 2, axis)]
         return any(self._recogniser.look(half, in_haste=True).margin >= 0 for half in halves)
+
+    def _mask_of(self, hull_mm: Array) -> Array:
+        return np.asarray(cv2.fillConvexPoly(np.zeros_like(self._inside), self._cells(hull_mm), 1))
 
     def _cells(self, points_mm: Array) -> Array:
         return np.rint(self._view.mm_to_cells(points_mm)).astype(np.int32)
