@@ -3,6 +3,7 @@
 For each line on its input, it gives that build every frame in the shared file, and prints the seconds that it took.
 """
 
+import itertools
 import os
 import sys
 import time
@@ -64,11 +65,12 @@ def plain():
     return see
 
 
-def tuned():
+def tuned(frames_per_s=60):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     model_a = onnxruntime.InferenceSession(FOLDER / "int8.onnx", options)
-    background, tracker, named = cv2.createBackgroundSubtractorMOG2(), trackers.ByteTrackTracker(frame_rate=60), set()
+    background, named = cv2.createBackgroundSubtractorMOG2(), set()
+    tracker = trackers.ByteTrackTracker(frame_rate=frames_per_s)
 
     def see(frame_bgr):
         small_bgr = cv2.resize(frame_bgr, None, fx=1 / SHRINK, fy=1 / SHRINK, interpolation=cv2.INTER_NEAREST)
@@ -79,6 +81,12 @@ def tuned():
                 model_a.run(None, {"crops": crop_of(frame_bgr, box_px)})
 
     return see
+
+
+def thinned():
+    """The tuned build on every fourth frame, which is about as often as the station looks on this line."""
+    see, is_due = tuned(15), itertools.cycle([True, False, False, False])
+    return lambda frame_bgr: next(is_due) and see(frame_bgr)
 
 
 def detector():
@@ -94,7 +102,7 @@ def detector():
 def main():
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    builds = {build.__name__: build() for build in (floor, plain, tuned, detector)}
+    builds = {build.__name__: build() for build in (floor, plain, tuned, thinned, detector)}
     frames = np.asarray(np.load(FOLDER / "frames.npy", mmap_mode="r"))
     for name in sys.stdin:
         see, start_s = builds[name.strip()], time.perf_counter()

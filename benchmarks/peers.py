@@ -14,6 +14,9 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import sorter  # noqa: F401 - first, since it keeps numpy to one thread
+
+# isort: split
 import numpy as np
 
 from sorter.files import SHIPPED_MODEL
@@ -27,7 +30,7 @@ from sorter.trials.virtual import VirtualRun
 from sorter.vision.model import read_model
 
 HERE = Path(__file__).parent
-PEERS = ("plain", "detector", "tuned", "floor")
+PEERS = ("plain", "detector", "tuned", "thinned", "floor")
 FRAMES_IN_A_ROUND, WARM_UP_ROUNDS = 120, 2  # until the belt is up to speed and learned
 CROWDED = {"size_mm": [70, 50, 20], "gap_mm": [5, 10]}  # 12 in view, side by side and too close for any gate
 

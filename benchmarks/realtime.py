@@ -144,7 +144,9 @@ def soak(minutes=30):
             share, before_s = (now_s[0] - before_s[0]) / (now_s[1] - before_s[1]), now_s
             row = f"{minute:6} {status.memory_mb:4.0f} {status.threads:8} {status.files:6} {share:5.2f}"
             print(f"{row}  {quantiles_ms(figures, 'frame')}", flush=True)
-        print(f"Peak {status.peak_mb:.0f} MB")
+        passed = sum(carton.place_mm < rig.line.belt_mm for carton in rig.line.cartons)
+        print(f"Peak {status.peak_mb:.0f} MB at {passed / minute:.0f} cartons a minute")
+        print(f"From frame to acceptance: {quantiles_ms(figures, 'command')}")
         print(score_text(rig.finish()))
 
 

@@ -19,6 +19,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from helpers import make_run
 
 SEED, REPORTS = 9401, 10
+STATION = ("on_frame", "on_reading", "cycle")
 
 
 def main(cartons):
@@ -37,7 +38,7 @@ def main(cartons):
 
         setattr(owner, name, call)
 
-    for owner, name in ((run.station, "on_frame"), (run.station, "cycle"), (run.line.camera, "draw")):
+    for owner, name in (*((run.station, name) for name in STATION), (run.line.camera, "draw")):
         timed(owner, name)
     print("cartons    MB  threads  files  ms a frame  against drawing")
     for report in range(1, REPORTS + 1):
@@ -45,7 +46,7 @@ def main(cartons):
         while run.line.belt_mm < last.place_mm:
             run.step()
             run.outcomes.clear()  # the journal has them
-        station_s, status = spent_s["on_frame"] + spent_s["cycle"], status_of(os.getpid())
+        station_s, status = sum(spent_s[name] for name in STATION), status_of(os.getpid())
         print(
             f"{report * cartons // REPORTS:7} {status.memory_mb:5.0f} {status.threads:8} {status.files:6}"
             f"{1000 * station_s / calls['draw']:12.2f} {station_s / spent_s['draw']:16.2f}",

@@ -58,6 +58,7 @@ class Frame:
     image_bgr: Array
     time_s: float  # the moment of exposure, on the monotonic clock or in a video's own time
     doubt_s: float = 0.0  # how far off that may be
+    arrived_s: float = 0.0  # when the service had all its pixels
 
 
 class Span(NamedTuple):

@@ -81,6 +81,5 @@ def test_parallel_work_keeps_its_order_and_its_errors_and_reads_little_ahead():
 def test_command_is_timed_from_its_own_frame_though_it_waits_behind_another():
     timings = Timings()
     for arrived_s, waiting, status_s in ((1.0, [7], 0.5), (2.0, [7, 8], 1.5), (3.0, [8], 2.5), (4.0, [], 4.5)):
-        timings.note_frame(arrived_s, 0)
-        timings.note_commands(waiting, status_s)
+        timings.note_commands(waiting, arrived_s, status_s)
     assert list(timings.commands_s) == [1.5, 2.5]

@@ -6,8 +6,9 @@ from typing import Protocol
 
 from sorter.config.devices import PlcConfig
 from sorter.control.gates import Output, Reading
+from sorter.control.odometer import LONGEST_GAP_S
 from sorter.control.registers import BLOCK_REGISTERS, COMMAND_OFFSET, STATUS_OFFSET, decode_status
-from sorter.devices.modbus import Bus
+from sorter.devices.modbus import Bus, patience_s
 from sorter.errors import DeviceError, WrongMapError
 
 HEARTBEAT_S = 0.2  # the PLC misses it after 1 s
@@ -34,7 +35,11 @@ class PlcLink:
     def wait_s(self, output: Output) -> float:
         if output.is_answer_due or self._bus.byte_s:
             return BUSY_POLL_S
-        return RESTING_POLL_S if output.rest_until_s and self._is_sorter_plc else IDLE_POLL_S
+        if not output.rest_until_s:
+            return IDLE_POLL_S
+        # Even with one reply lost, the readings must stay near enough for the belt's position to be kept.
+        spare_s = LONGEST_GAP_S - patience_s(self._config) - IDLE_POLL_S - 0.012
+        return max(IDLE_POLL_S, min(RESTING_POLL_S, spare_s)) if self._is_sorter_plc else IDLE_POLL_S
 
     def step(self, output: Output) -> Reading:
         base = self._config.base_address

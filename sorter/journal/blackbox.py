@@ -22,13 +22,14 @@ from sorter.control.gates import Reading
 from sorter.errors import BadInputError
 from sorter.faults import Fault
 from sorter.records import Array, Frame, Outcome, Reason
+from sorter.vision.inspection import NEAR_CELLS
 from sorter.vision.look import BeltMemory, Look
 from sorter.vision.view import BeltView
 
 SUFFIX, FORMAT_VERSION = ".blackbox", 1
 KEPT_S, REEL_S, MOST_BYTES = 10.0, 0.5, 40_000_000
 RUN_UP_READINGS = 20
-MARGIN_CELLS = 8  # round a blob: further than its outline is ever searched for
+MARGIN_CELLS = NEAR_CELLS + 4  # round a blob: as far as the full frame is read
 MAX_UNPACKED_BYTES = 1_000_000_000
 
 

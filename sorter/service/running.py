@@ -11,6 +11,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -64,7 +65,7 @@ class Service:
         self._box, self._boxed_s = BlackBox(self.station.watcher.view), dict.fromkeys(Fault, -BLACK_BOX_EVERY_S * 1.0)
         self._looks: list[Look] = []
         self.station.watcher.on_look = self._looks.append
-        self._frames: deque[tuple[Frame, float]] = deque(maxlen=4)  # each with its arrival
+        self._frames: deque[Frame] = deque(maxlen=4)
         self._readings: deque[Reading | DeviceError] = deque(maxlen=512)
         self._requests: deque[Callable[[], None]] = deque()
         self._fault_changes: deque[FaultChange] = deque(maxlen=1000)
@@ -197,7 +198,7 @@ class Service:
             else:
                 self._box.keep_reading(reading)
                 station.on_reading(reading)
-        frame, arrived_s = self._frames.popleft() if self._frames else (None, 0.0)
+        frame = self._frames.popleft() if self._frames else None
         if frame and not self.is_stopping:
             station.on_frame(frame)
         before, self._output = self._output, station.cycle(time.monotonic(), self.warnings.copy())
@@ -205,12 +206,13 @@ class Service:
             self._wake_link.set()
         now_s = time.monotonic()
         if frame:
-            self.timings.note_frame(arrived_s, now_s - began_s)
-        self.timings.note_commands(self._output.unacknowledged, station.status_at_s)
+            self.timings.frames_s.append(now_s - began_s)
         self._hand_over(now_s, station.faults)
+        if self.last_look:
+            self.timings.note_commands(self._output.unacknowledged, self.last_look.frame.arrived_s, station.status_at_s)
 
     def _hand_over(self, now_s: float, faults: dict[Fault, str]) -> None:
-        """The record-keeping, which waits until the link has its command."""
+        """The record-keeping, which comes once the link has been woken for any command."""
         for look in self._looks:
             self._box.keep_look(look)
             self.last_look = look
@@ -254,7 +256,7 @@ class Service:
                         self.timings.frames += 1
                         if frame.time_s >= self._output.rest_until_s:
                             self.timings.dropped += len(self._frames) == self._frames.maxlen
-                            self._frames.append((frame, time.monotonic()))
+                            self._frames.append(replace(frame, arrived_s=time.monotonic()))
                             self._wake_core.set()
                         yield
                         if self.is_stopping:

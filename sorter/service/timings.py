@@ -11,17 +11,12 @@ class Timings:
         self.frames = self.dropped = 0
         self.frames_s: deque[float] = deque(maxlen=KEPT_FRAMES)
         self.commands_s: deque[float] = deque(maxlen=KEPT_COMMANDS)
-        self._arrived_s = 0.0
-        self._decided_s: dict[int, float] = {}  # by item: the arrival of the last frame before its command
+        self._decided_s: dict[int, float] = {}  # by item
 
-    def note_frame(self, arrived_s: float, took_s: float) -> None:
-        self._arrived_s = arrived_s
-        self.frames_s.append(took_s)
-
-    def note_commands(self, unacknowledged: Sequence[int], status_at_s: float) -> None:
-        """A command's time runs until the status block that shows it accepted."""
+    def note_commands(self, unacknowledged: Sequence[int], arrived_s: float, status_at_s: float) -> None:
+        """A command's time runs from the arrival of the last frame looked at, to the status that shows it accepted."""
         for item_id in self._decided_s.keys() - unacknowledged:
             if (took_s := status_at_s - self._decided_s.pop(item_id)) > 0:  # or it was withdrawn before any answer
                 self.commands_s.append(took_s)
         for item_id in unacknowledged:
-            self._decided_s.setdefault(item_id, self._arrived_s)
+            self._decided_s.setdefault(item_id, arrived_s)

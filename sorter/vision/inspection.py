@@ -14,7 +14,7 @@ from sorter.vision.sizes import Scale
 from sorter.vision.view import BeltView
 
 FEWEST_EDGE_CELLS = 3 * MIN_ITEM_CELLS
-NEAR_CELLS = 20
+NEAR_CELLS = 14  # to the outline: how far out a neighbour's edges are looked for
 SEAM_LEVELS = 8
 FACE_SLACK = 0.03  # of each side: teaching photos are not all cut at the very edge
 
@@ -44,6 +44,12 @@ class Inspection:
             if self.is_named:
                 break
 
+    @property
+    def holds_it_all(self) -> bool:
+        """Is the outline sure to have the whole carton in it?"""
+        face_xy = self.opinion.face_xy
+        return self.is_named and (face_xy is None or bool(np.abs(face_xy - 0.5).max() < 0.5 + FACE_SLACK))
+
     def _sides_mm(self) -> list[float]:
         return [math.dist(*self.corners_mm[side : side + 2]) for side in (0, 1)]
 
@@ -66,8 +72,11 @@ class Inspection:
     def spill(self) -> float:
         """How much that is no shadow sticks out of the outline. Over 1, it is an item that would ride along."""
         outline = self._mask_of(self.corners_mm)
-        if (carton_mm := self._carton_by_its_face()) is not None:  # the outline may have taken in a neighbour
-            outline &= self._mask_of(carton_mm)
+        if self.opinion.face_xy is not None:  # the outline may have taken in a neighbour, or stopped at a stripe
+            if self._view.camera_height_mm is not None:
+                top_mm = self._face_mm(FACE_SLACK)  # and the walls that a carton of any height shows towards the axis
+                outline &= self._mask_of(cv2.convexHull(np.vstack([top_mm, top_mm * (1 - self._view.parallax)]))[:, 0])
+            outline |= self._mask_of(self._face_mm(0))
         cells_out = cv2.distanceTransform(1 - outline, cv2.DIST_L2, 3)
         vivid = np.count_nonzero((cells_out > 2) & self._scene.vivid & self._inside) / MIN_ITEM_CELLS**2
         # Something dark differs from a soft shadow by its sharp edges, and from a hard one by its shape.
@@ -82,15 +91,13 @@ class Inspection:
             points_mm = points_mm[on_sharp_edges(self._frame_bgr, points_mm, self._view)]
         return float(max(vivid, len(points_mm) / FEWEST_EDGE_CELLS))
 
-    def _carton_by_its_face(self) -> Array | None:
-        """Where the artwork was found, with the walls that a carton of any height shows towards the axis."""
-        if self.opinion.face_xy is None or self._view.camera_height_mm is None:
-            return None
+    def _face_mm(self, slack: float) -> Array:
+        """The corners of where the artwork was found."""
+        face_xy = np.asarray(self.opinion.face_xy)
         height, width = self.crop_bgr.shape[:2]
         first, second, _, last = self.corners_mm[[3, 0, 1, 2] if width > height else [0, 1, 2, 3]]  # long side up
-        face_xy = self.opinion.face_xy + FACE_SLACK * 2 * (self.opinion.face_xy - self.opinion.face_xy.mean(axis=0))
-        top_mm = first + face_xy @ np.array([second - first, last - first])
-        return cv2.convexHull(np.vstack([top_mm, top_mm * (1 - self._view.parallax)]).astype(np.float32))[:, 0]
+        grown_xy = face_xy + 2 * slack * (face_xy - face_xy.mean(axis=0))
+        return np.asarray(first + grown_xy @ np.array([second - first, last - first]), np.float32)
 
     def _hanging_together(self) -> Array:
         """The cells that sharp edges join to the blob. The blob itself leaves out a rim that is broken."""
@@ -106,7 +113,7 @@ class Inspection:
     def _on_the_belts_own_edges(self, points_mm: Array) -> Array:
         """Which points lie on a side of the belt, or on a seam across it? In a shadow, those look like an item's."""
         view = self._view
-        on_a_side = np.abs(np.abs(points_mm[:, 1]) - view.width_mm / 2) < 1.5 * view.cell_mm
+        on_a_side = np.abs(np.abs(points_mm[:, 1]) - view.width_mm / 2) < 2.5 * view.cell_mm
         beside = view.cells(self._frame_bgr)[~self._inside.any(axis=1), :, 1].astype(np.int16)
         is_step = (np.abs(np.diff(beside)) > SEAM_LEVELS).sum(axis=0) > max(0.7 * len(beside), FEWEST_EDGE_CELLS)
         columns = view.mm_to_cells(points_mm)[:, :1]

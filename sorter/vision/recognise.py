@@ -20,7 +20,7 @@ GOOD = "good"  # what a damage model must call a carton
 LEAST_LEAD = 2.0  # in log-odds, of the likeliest product over the next; with less, it could be either
 HOPELESS = 4.0  # this far below the threshold, the artwork cannot save a crop
 MOST_FACES_TRIED = 3
-# One view is enough if it stays this far inside every limit. Two views of a carton differ by less.
+# One view is enough if it stays this far inside every limit. Two views of a face differ by less.
 CLEAR_MARGIN, CLEAR_SHARE = 3.0, 0.4
 
 

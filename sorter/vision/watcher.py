@@ -201,7 +201,7 @@ class Watcher:
         if spill > 1 or (not look.is_named and not track.opinions and look.is_two()):
             track.touching = True
         track.opinions.append(look.opinion if spill <= CLEAR_SHARE else replace(look.opinion, is_clear=False))
-        track.take_outline(look.corners_mm, self.view, is_sure=look.is_named)
+        track.take_outline(look.corners_mm, self.view, is_sure=look.holds_it_all)
 
     def _settle(self) -> list[Sighting]:
         """Reports the items that have passed the middle, and forgets those that have left."""
