@@ -132,6 +132,16 @@ def test_model_that_computes_otherwise_on_this_machine_is_refused():
         Recogniser(replace(model, probes_bgr=255 - model.probes_bgr))
 
 
+def test_evaluate_names_every_unreadable_photo(tmp_path):
+    (tmp_path / "peach").mkdir()
+    for name in ("a.jpg", "b.jpg"):
+        (tmp_path / "peach" / name).write_text("no picture")
+    message = refusal("evaluate", SHIPPED_MODEL, tmp_path, "-o", tmp_path / "report.html")
+    assert "a.jpg" in message
+    assert "b.jpg" in message
+    assert not (tmp_path / "report.html").exists()
+
+
 def test_evaluate_follows_names_and_keeps_them_as_text(tmp_path):
     odd_name = "<b>冰红茶 1.5%"
     model = read_model(SHIPPED_MODEL)

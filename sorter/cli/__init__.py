@@ -3,6 +3,7 @@
 import io
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
@@ -39,6 +40,21 @@ for command in (
     app.command()(command)
 app.add_typer(calibrate.app, name="calibrate")
 app.add_typer(teach.app, name="teach")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"sorter {version('carton-sorter')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the release and exit.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -213,7 +213,7 @@ def evaluate(
     if report.suffix.lower() not in (".html", ".htm"):
         raise BadInputError(f"The report {report} is a web page. End its name with .html.")
     recogniser = load_recogniser(model)
-    with replacing(report) as scratch, progress_bar("Trials") as update:
+    with replacing(report) as scratch, progress_bar("Photos, then some again at an angle") as update:
         evaluation = measure(recogniser, photos, untaught, update)
         scratch.write_text(html_report(evaluation, model.name), encoding="utf-8", errors="replace")
     if as_json:

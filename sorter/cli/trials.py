@@ -192,6 +192,8 @@ def _print_result(result: "Result", as_json: bool) -> None:
         if result.reasons:
             print("Rejects: " + ", ".join(f"{number} {reason}" for reason, number in result.reasons.items()))
         if result.audit and result.audit.faults:
-            print("Through the faults: " + ", ".join(f"{key} {value}" for key, value in vars(result.audit).items()))
+            print("The journal against what happened:")
+            for key, value in vars(result.audit).items():
+                print(f"  {key.replace('_', ' '):28}{value:>6}")
     if score.misrouted:
         raise typer.Exit(1)

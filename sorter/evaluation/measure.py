@@ -162,11 +162,18 @@ def measure(
         opinions = (recogniser.look_at_photo(turned(photo_bgr, angle), trial.scale) for angle in ANGLES_DEG)
         return [opinion.product == trial.truth for opinion in opinions]
 
+    problems = []
     for done in in_order(try_photo, jobs):
-        trial, is_reused = done.result()
+        try:
+            trial, is_reused = done.result()
+        except BadInputError as error:  # all are named at once
+            problems.append(str(error))
+            continue
         trials.append(trial)
         reused += is_reused
         on_photo(len(trials), len(jobs) + MOST_TURNED)
+    if problems:
+        raise BadInputError("\n".join(problems))
     if reused:
         notes.append(f"{reused} of these photos were used in teaching, so the figures flatter. Test on new photos.")
     taught = [trial for trial in trials if trial.truth]

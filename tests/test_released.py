@@ -1,0 +1,45 @@
+"""What a release stored still opens whole. The samples are never rewritten: a new format adds a folder."""
+
+import shutil
+import sqlite3
+import tomllib
+from contextlib import closing
+
+import pytest
+from helpers import ROOT, json_lines, sorter
+
+from sorter.config.station import load_station
+from sorter.journal.writer import Journal
+from sorter.service.programme import load_recogniser
+
+releases = pytest.mark.parametrize(
+    "release", sorted((ROOT / "tests" / "released").iterdir()), ids=lambda path: path.name
+)
+
+
+@releases
+def test_station_file(release):
+    config, written = load_station(release / "station.toml"), tomllib.loads((release / "station.toml").read_text())
+    assert config.routes == written["routes"]
+    assert [gate.from_camera_mm for gate in config.gates] == [gate["from_camera_mm"] for gate in written["gates"]]
+
+
+@releases
+def test_model(release):
+    assert "lemon" in load_recogniser(release / "produce.model").card.products  # loading checks its stored answers
+
+
+@releases
+def test_journal(release, tmp_path):
+    shutil.copy(release / "station.toml", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as database:
+        database.executescript((release / "journal.sql").read_text())
+        stored = database.execute("SELECT id, product, lane, reason FROM cartons").fetchall()
+    with closing(Journal(tmp_path, 1e9)) as journal:
+        assert list(map(tuple, journal.database.execute("SELECT id, product, lane, reason FROM cartons"))) == stored
+    rows = json_lines("report", "-c", tmp_path, "--from", "2027-01-01 00:00", "--to", "2027-01-04 00:00")
+    assert sum(row["cartons"] for row in rows) == len(stored) > 0
+
+
+def test_the_release_is_in_the_changelog():
+    assert f"## {sorter('--version').stdout.split()[1]}\n" in (ROOT / "CHANGELOG.md").read_text()
