@@ -83,7 +83,7 @@ def fast(minutes=10):
 
 def limit():
     print("With only the belt faster:")
-    for times in (1.15, 1.3, 1.5, 2):
+    for times in (1.15, 1.3, 1.5, 2, 2.5):
         if _sped_up(times) < 0.5:
             break
     print("With camera and gates quicker too, so that the controller is what breaks:")
@@ -108,7 +108,7 @@ def _sped_up(times, for_s=20, **changes):
         return ride(rig)
 
 
-def latency(minutes=4):
+def latency(minutes=3):
     for scan_ms in (2, 10):
         print(f"With a scan of {scan_ms} ms:")
         with running("standard", minutes * STANDARD_A_MINUTE, plc={"scan_ms": scan_ms}) as rig:
