@@ -115,6 +115,8 @@ def main():
     changes = {"cartons": 10_000, "camera": {"size_px": [width, height]}, "feed": CROWDED if options.crowded else {}}
     with tempfile.TemporaryDirectory() as scratch:
         folder, shape = Path(scratch), (FRAMES_IN_A_ROUND, height, width, 3)
+        # In memory: a file on disk would be written out during the turns.
+        (folder / "frames.npy").symlink_to(f"/proc/{os.getpid()}/fd/{os.memfd_create('frames')}")
         frames = np.asarray(np.lib.format.open_memmap(folder / "frames.npy", "w+", np.uint8, shape))
         (folder / "int8.onnx").write_bytes(read_model(SHIPPED_MODEL).network_onnx)
         station = TimedStation(load_scenario("standard", changes), frames, options.seed)

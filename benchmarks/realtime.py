@@ -2,7 +2,7 @@
 
 python benchmarks/realtime.py fast [MINUTES]       the `fast` line, for ten minutes
 python benchmarks/realtime.py limit                faster and faster, until it breaks
-python benchmarks/realtime.py latency [MINUTES]    the standard line, with a PLC scan of 2 ms and of 10 ms
+python benchmarks/realtime.py latency [MINUTES]    the standard line, with a PLC scan of 2 ms
 python benchmarks/realtime.py empty                what an empty belt costs
 python benchmarks/realtime.py soak [MINUTES]       the standard line for half an hour, with a page open
 """
@@ -109,10 +109,8 @@ def _sped_up(times, for_s=20, **changes):
 
 
 def latency(minutes=3):
-    for scan_ms in (2, 10):
-        print(f"With a scan of {scan_ms} ms:")
-        with running("standard", minutes * STANDARD_A_MINUTE, plc={"scan_ms": scan_ms}) as rig:
-            ride(rig)
+    with running("standard", minutes * STANDARD_A_MINUTE, plc={"scan_ms": 2}) as rig:
+        ride(rig)
 
 
 def empty(rounds=6, round_s=10):

@@ -3,6 +3,7 @@
 When a queue is full its oldest entry is dropped, so no thread ever waits for another.
 """
 
+import gc
 import secrets
 import sys
 import threading
@@ -81,6 +82,7 @@ class Service:
     def run(self, on_record: Callable[[int, Outcome], object]) -> None:
         """Sorts until `stop` is called or a recording ends."""
         sys.setswitchinterval(0.001)  # the longest that one thread's Python can keep another waiting
+        gc.freeze()  # or each full collection would go through all that was imported, for as long as a frame lasts
         start, fault_log = self.workers.start, FaultLog(time.monotonic())
         core, link = start("core", self._run_core, CORE_PATIENCE_S), start("link", self._run_link, DEVICE_PATIENCE_S)
         start("camera", self._run_camera, DEVICE_PATIENCE_S)

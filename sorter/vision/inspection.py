@@ -61,9 +61,8 @@ class Inspection:
 
     def _rough_outlines(self) -> list[Array]:
         """The blob, after its solid part if that is a box by itself: the rest may be a stain beside it."""
-        cells = cv2.findNonZero(self._inside & self._scene.solid)
-        if cells is not None:
-            hull_mm = self._view.cells_to_mm(cv2.convexHull(cells).reshape(-1, 2))
+        if rims := cv2.findContours(self._inside & self._scene.solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            hull_mm = self._view.cells_to_mm(cv2.convexHull(np.vstack(rims)).reshape(-1, 2))
             solid_mm2, whole_mm2 = (math.prod(cv2.minAreaRect(h)[1]) for h in (hull_mm, self._blob.hull_mm))
             if 0.5 < solid_mm2 / whole_mm2 < 0.9 and cv2.contourArea(hull_mm) > 0.93 * solid_mm2:
                 return [hull_mm, self._blob.hull_mm]
