@@ -83,7 +83,7 @@ def fast(minutes=10):
 
 def limit():
     print("With only the belt faster:")
-    for times in (1.15, 1.3, 1.5, 2, 2.5):
+    for times in (1.15, 1.3, 1.5, 2):
         if _sped_up(times) < 0.5:
             break
     print("With camera and gates quicker too, so that the controller is what breaks:")
