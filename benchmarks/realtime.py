@@ -78,7 +78,7 @@ def ride(rig):
 
 
 def fast(minutes=10):
-    _sped_up(1.02, 60 * minutes)  # at exactly 3 m/s, the line feeds only 890 a minute
+    _sped_up(1.03, 60 * minutes)  # at exactly 3 m/s, the line feeds only 890 a minute
 
 
 def limit():
