@@ -41,5 +41,17 @@ def test_journal(release, tmp_path):
     assert sum(row["cartons"] for row in rows) == len(stored) > 0
 
 
+@releases
+def test_black_box_plays_with_its_recorded_decisions(release):
+    items = json_lines("replay", release / "line.blackbox")
+    assert [(item["product"], item["lane"], item["reason"]) for item in items] == [
+        ("peach", 5, None),
+        ("rattan-pepper-beef-noodles", 10, None),
+        (None, None, "unknown"),
+        ("mizone-lime", 8, None),
+    ]
+    assert all(item["as_recorded"] for item in items)
+
+
 def test_the_release_is_in_the_changelog():
     assert f"## {sorter('--version').stdout.split()[1]}\n" in (ROOT / "CHANGELOG.md").read_text()
