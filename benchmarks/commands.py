@@ -82,14 +82,14 @@ def replay(_, work):
 
 
 def photos(data, work):
-    """Real photos against a model of drawn ones are all strangers, which is the slowest case."""
+    """Real photos against a model of drawn ones are all unknown items, which is the slowest case."""
     model = Path(__file__).parent.parent / "models" / "cartons.model"
     for name, count in (("few", 3), ("many", 770)):
         command = [*SORTER, "photos", work / name, "--count", str(count), "--seed", str(SEED)]
         subprocess.run(command, check=True, capture_output=True)
-    many, strangers = pictures_in(work / "many" / "teach"), data / "cartons" / "untaught"
+    many, unknown_items = pictures_in(work / "many" / "teach"), data / "cartons" / "untaught"
     show("classify, 1 photo", sorter("classify", model, many[0]))
-    for folder in (work / "many" / "teach", strangers):
+    for folder in (work / "many" / "teach", unknown_items):
         run = sorter("classify", model, folder)
         named = sum(line["product"] is not None for line in run.lines)
         show(
@@ -98,8 +98,8 @@ def photos(data, work):
             f"{1000 * run.wall_s / len(run.lines):.1f} ms each",
         )
     for folder in (work / "few" / "test", work / "many" / "test"):
-        run = sorter("evaluate", model, folder, "--untaught", strangers, "-o", work / "report.html")
-        show(f"evaluate, {len(pictures_in(folder))} photos and {len(pictures_in(strangers))} untaught", run)
+        run = sorter("evaluate", model, folder, "--untaught", unknown_items, "-o", work / "report.html")
+        show(f"evaluate, {len(pictures_in(folder))} photos and {len(pictures_in(unknown_items))} untaught", run)
 
 
 def calibrate(_, work):

@@ -21,10 +21,10 @@ from common import SORTER, figures, sorter
 
 from sorter.config.recipe import load_recipe
 from sorter.files import pictures_in, read_picture
-from sorter.training.syllabus import prepare
+from sorter.identify.model import read_model
+from sorter.identify.recognise import GOOD, Recogniser
+from sorter.training.dataset import prepare
 from sorter.training.train import estimate_s
-from sorter.vision.model import read_model
-from sorter.vision.recognise import GOOD, Recogniser
 
 CARTON_STEPS = 400
 DAMAGE_BUDGET = ["--steps", 1000, "--input-px", 64]
@@ -46,13 +46,13 @@ def teach(photos, model, *options):
 
 
 def looks(model, folder):
-    """The model's opinion of each photo in the folder, and the median time for one."""
-    recogniser, opinions, times_s = Recogniser(read_model(model)), [], []
+    """The model's result for each photo in the folder, and the median time for one."""
+    recogniser, results, times_s = Recogniser(read_model(model)), [], []
     for photo_bgr in map(read_picture, pictures_in(folder)):
         start_s = time.thread_time()
-        opinions.append(recogniser.look(photo_bgr))
+        results.append(recogniser.look(photo_bgr))
         times_s.append(time.thread_time() - start_s)
-    return opinions, 1000 * statistics.median(times_s)
+    return results, 1000 * statistics.median(times_s)
 
 
 def rotation(data, work):
@@ -82,7 +82,7 @@ def against_default(data, work):
         print(f"{model.stem}: {figures(model, cartons / 'test', cartons / 'untaught')}", flush=True)
     least_margin = math.log(0.99 / 0.01) - read_model(paper_a).card.outputs[0].threshold
     for folder in ("test", "untaught"):
-        sure = [opinion.margin > least_margin for opinion in looks(paper_a, cartons / folder)[0]]
+        sure = [result.margin > least_margin for result in looks(paper_a, cartons / folder)[0]]
         print(f"paper-a is over 99% sure of {sum(sure)} of {len(sure)} {folder} photos")
     recipe = load_recipe("paper-a")
     with mock.patch("torch.cpu._is_avx512_bf16_supported", return_value=False):
@@ -114,9 +114,9 @@ def damage_checks(data, work):
     ):
         passing = {GOOD} if GOOD in (products := read_model(model).card.products) else set(products)
         for folder in ("good", "damaged"):
-            opinions, look_ms = looks(model, photos / "test" / folder)
-            passed = sum(opinion.product in passing for opinion in opinions)
-            print(f"{model.stem}: {passed} of {len(opinions)} {folder} passed, {look_ms:.1f} ms each", flush=True)
+            results, look_ms = looks(model, photos / "test" / folder)
+            passed = sum(result.product in passing for result in results)
+            print(f"{model.stem}: {passed} of {len(results)} {folder} passed, {look_ms:.1f} ms each", flush=True)
 
 
 def cookies(data, work):

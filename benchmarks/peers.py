@@ -20,14 +20,14 @@ import sorter  # noqa: F401 - first, since it keeps numpy to one thread
 import numpy as np
 
 from sorter.files import SHIPPED_MODEL
-from sorter.service.programme import load_recogniser
+from sorter.harness.commission import station_for
+from sorter.harness.virtual import VirtualRun
+from sorter.identify.model import read_model
+from sorter.service.loading import load_recogniser
 from sorter.sim.catalogue import drawn_catalogue
 from sorter.sim.line import Line
 from sorter.sim.scenario import load_scenario
 from sorter.station import Station, gates_for
-from sorter.trials.commission import station_for
-from sorter.trials.virtual import VirtualRun
-from sorter.vision.model import read_model
 
 HERE = Path(__file__).parent
 PEERS = ("plain", "detector", "tuned", "thinned", "floor")
@@ -43,7 +43,7 @@ class TimedStation:
         config = station_for(scenario, catalogue, recogniser.card.products)
         self.run = VirtualRun(Line(scenario, catalogue, seed), config, recogniser)
         self.outcomes, self._frames, self._calls, self._drawn = [], frames, [], 0
-        self._twin = Station(config, self.run.station.programme, gates_for(config, itertools.count(1).__next__), 0)
+        self._twin = Station(config, self.run.station.plan, gates_for(config, itertools.count(1).__next__), 0)
         for name in ("on_frame", "on_reading", "cycle"):  # all that a station does
             setattr(self.run.station, name, self._recorded(name))
 
@@ -122,7 +122,7 @@ def main():
         station = TimedStation(load_scenario("standard", changes), frames, options.seed)
         times_ms = take_turns(station, python, folder, options.rounds)
     assert station.outcomes == station.run.outcomes, "the timed station did not decide as the one on the line did"
-    named = sum(outcome.sighting.verdict.product is not None for outcome in station.outcomes)
+    named = sum(outcome.item.identification.product is not None for outcome in station.outcomes)
     print(f"{options.size}: the station recorded {len(station.outcomes)} cartons, and named {named}.")
     ours_ms = times_ms.pop("station")
     print(f"{'station':10}{statistics.mean(ours_ms):7.2f} ms a frame")

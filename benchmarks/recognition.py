@@ -46,7 +46,7 @@ def five(cartons, work):
 
 
 def others(cartons, work):
-    """Each third of the products is left out in turn. Their test photos then count as strangers too."""
+    """Each third of the products is left out in turn. Their test photos then count as unknown items too."""
     names = sorted(path.name for path in (cartons / "teach").iterdir())
     for third, seed in enumerate(SEEDS):
         teach = copy_of(cartons / "teach", work / "photos", leave_out=names[third::3])

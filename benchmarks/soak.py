@@ -13,7 +13,7 @@ from pathlib import Path
 from common import score_text, status_of
 
 from sorter.journal.blackbox import BlackBox
-from sorter.service.programme import load_recogniser
+from sorter.service.loading import load_recogniser
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from helpers import make_run

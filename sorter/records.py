@@ -57,7 +57,7 @@ REASONS = {
 class Frame:
     image_bgr: Array
     time_s: float  # the moment of exposure, on the monotonic clock or in a video's own time
-    doubt_s: float = 0.0  # how far off that may be
+    uncertainty_s: float = 0.0  # how far off that may be
     arrived_s: float = 0.0  # when the service had all its pixels
 
 
@@ -85,7 +85,7 @@ class Obstacle(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Identification:
     """A product's name, or the reason why there is none."""
 
     product: str | None
@@ -101,12 +101,12 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class TrackedItem:
     """What the camera made of one item. Each item gives exactly one."""
 
     id: int
     span: Span
-    verdict: Verdict
+    identification: Identification
     time_s: float  # when it crossed the middle of the view, or else when it was seen nearest to there
     has_crossed: bool = True
     size_mm: tuple[float, float] = (0.0, 0.0)  # its outline's long and short side, as if it lay flat on the belt
@@ -115,12 +115,12 @@ class Sighting:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What became of one item: a lane, or a reason. Each sighting ends in exactly one that is final.
+    """What became of one item: a lane, or a reason. Each item has exactly one that is final.
 
     A carton that sets off for a lane first gets one that is not: what to record if nothing more is ever heard.
     """
 
-    sighting: Sighting
+    item: TrackedItem
     lane: int | None
     reason: Reason | None
     bound_for: int | None = None  # the lane that it set off for
@@ -134,4 +134,4 @@ class Outcome:
 
     def without_picture(self) -> "Outcome":
         """For keeping by the thousand."""
-        return replace(self, sighting=replace(self.sighting, verdict=replace(self.sighting.verdict, evidence=None)))
+        return replace(self, item=replace(self.item, identification=replace(self.item.identification, evidence=None)))

@@ -10,23 +10,23 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import NamedTuple
 
+from sorter.belt.encoder import LONGEST_GAP_S, EncoderOdometer
 from sorter.config.station import StationConfig
 from sorter.control.budget import Delays
 from sorter.control.diagnosis import STOP_FAULTS, link_fault, stop_faults
 from sorter.control.dispatch import Dispatcher
 from sorter.control.gates import Gates, Motion, Output, Reading
 from sorter.control.handshake import Handshake
-from sorter.control.lanes import Lanes
-from sorter.control.odometer import LONGEST_GAP_S, Odometer
-from sorter.control.registers import Status, Stop
+from sorter.control.messages import Status, Stop
 from sorter.control.relay import Relay
 from sorter.errors import BadInputError, DeviceError, SorterError
 from sorter.faults import Fault, fault_word
-from sorter.records import Frame, Outcome, Reason
+from sorter.identify.recognise import Recogniser
+from sorter.records import Frame, Outcome, Reason, TrackedItem
+from sorter.routing.lanes import Lanes
+from sorter.vision.camera_shift import CameraShiftMonitor, Landmarks
 from sorter.vision.grain import GrainOdometer
-from sorter.vision.mount import Landmarks, Mount
 from sorter.vision.pile import REST_STEP
-from sorter.vision.recognise import Recogniser
 from sorter.vision.view import BeltView
 from sorter.vision.watcher import Watcher
 
@@ -37,14 +37,14 @@ REST_AFTER_S, LONGEST_REST_S = 1.0, 0.15
 MOST_UNCOUNTED = 0.15  # of the view: picture travel that the encoder has missed, before it is a fault
 
 
-class Programme(NamedTuple):
+class SortPlan(NamedTuple):
     """What may change while the station runs."""
 
     recogniser: Recogniser
     model: str  # its name in the records
     routes: Mapping[str, int]
 
-    def checked(self) -> "Programme":
+    def checked(self) -> "SortPlan":
         products = self.recogniser.card.products
         for product in self.routes.keys() - products:
             close = get_close_matches(product, products, n=1)
@@ -61,23 +61,23 @@ class Station:
     def __init__(
         self,
         config: StationConfig,
-        programme: Programme,
+        plan: SortPlan,
         gates: Gates,
         now_s: float,
         lane_contents: Iterable[tuple[int, str]] = (),
         landmarks: Landmarks | None = None,
     ) -> None:
         view = BeltView.measured(config.belt)
-        self.programme = programme.checked()
+        self.plan = plan.checked()
         self.faults: dict[Fault, str] = {}  # with any detail that is known
         self.is_teaching = self._is_resting = False
         self.camera_error = ""
         self.status: Status | None = None
-        self.watcher = Watcher(view, programme.recogniser, Mount(view, landmarks))
-        self.odometer = Odometer(config.belt.counts_per_mm)
+        self.watcher = Watcher(view, plan.recogniser, CameraShiftMonitor(view, landmarks))
+        self.odometer = EncoderOdometer(config.belt.counts_per_mm)
         self._config, self._gates = config, gates
-        self.lanes = Lanes(programme.routes, lane_contents)
-        self._dispatcher = Dispatcher(config, gates, self.lanes)
+        self.lanes = Lanes(plan.routes, lane_contents)
+        self._dispatcher = Dispatcher(config, gates)
         self._grain = None if config.has_encoder else GrainOdometer(view)
         self._grain_mm, self._grain_at_s = 0.0, -math.inf
         self._waiting: deque[Frame] = deque(maxlen=16)
@@ -85,7 +85,7 @@ class Station:
         self._misfit = ""  # why the frames cannot be of the calibrated view
         self._frame_at_s = self.status_at_s = self._heard_at_s = now_s
         self._noticed_s: dict[Fault, float] = {}  # when each fault that is only a moment was last seen
-        self._camera_doubt_s = self._exchange_s = 0.0
+        self._camera_uncertainty_s = self._exchange_s = 0.0
         # Belt position less the encoder's. It is set anew after any break in the encoder's readings.
         self._anchor_mm, self._is_anchored = 0.0, False
         self._placed = (now_s, 0.0, 0.0)  # the time, belt position and speed at the last frame that the encoder placed
@@ -95,10 +95,10 @@ class Station:
         """Has every command had its answer?"""
         return self._gates.is_idle
 
-    def change(self, programme: Programme) -> None:
+    def change(self, plan: SortPlan) -> None:
         """Cartons that are on their way keep their lanes."""
-        self.programme, self.watcher.recogniser = programme, programme.recogniser
-        self.lanes.reroute(programme.routes)
+        self.plan, self.watcher.recogniser = plan, plan.recogniser
+        self.lanes.reroute(plan.routes)
 
     def lane_cleared(self, lane: int) -> set[str]:
         """Returns the products that are gone from it."""
@@ -109,7 +109,7 @@ class Station:
         return self.lanes.clear(lane)
 
     def on_frame(self, frame: Frame) -> None:
-        self._frame_at_s, self._camera_doubt_s, self.camera_error = frame.time_s, frame.doubt_s, ""
+        self._frame_at_s, self._camera_uncertainty_s, self.camera_error = frame.time_s, frame.uncertainty_s, ""
         try:
             self.watcher.view.check_fits(frame.image_bgr)
         except BadInputError as error:
@@ -127,7 +127,7 @@ class Station:
         before, status = self.status, reading.status
         if before and status.session == before.session and (before.clock_ms - status.clock_ms) % 2**16 < 1000:
             return  # the same scan again, an earlier one, or a PLC whose program has stopped
-        if (self._gates.is_open and not status.is_deaf) or reading.received_s - self.status_at_s > SILENCE_S:
+        if (self._gates.is_open and not status.heartbeat_lost) or reading.received_s - self.status_at_s > SILENCE_S:
             self._heard_at_s = reading.received_s
         self.status, self.status_at_s, self._link_error = status, reading.received_s, None
         self._exchange_s += 0.1 * (reading.took_s - self._exchange_s)
@@ -162,7 +162,7 @@ class Station:
             if Fault.NO_PLC in self.faults:
                 self._distrust_view(Reason.NO_PLC)
             elif self._is_anchored:
-                delays = Delays(self._camera_doubt_s, self.odometer.doubt_s, self._exchange_s)
+                delays = Delays(self._camera_uncertainty_s, self.odometer.uncertainty_s, self._exchange_s)
                 belt_mm, stop_count = encoder_mm + self._anchor_mm, self.status.stop_count
                 self._dispatcher.plan(self.watcher.obstacles, belt_mm, speed_mm_s, self._to_count, stop_count, delays)
         self._dispatcher.hear(self._gates.advance(motion))
@@ -177,8 +177,8 @@ class Station:
         """Sends all that is on its way to reject. Keep cycling until settled, to learn what had fired."""
         self._waiting.clear()
         self._dispatcher.distrust(math.inf, Reason.NO_PLC)
-        for sighting in self.watcher.finish():
-            self._dispatcher.take(replace(sighting, model=self.programme.model))
+        for item in self.watcher.finish():
+            self._dispatch(item)
         if self._gates.is_open:
             self._dispatcher.hear(self._gates.flush())
 
@@ -238,7 +238,7 @@ class Station:
             self._dispatcher.distrust(belt_mm + self._config.belt.length_mm / 2, Reason.NO_PLC)
         elif encoder_mm is not None:
             belt_mm = encoder_mm + self._anchor_mm
-        sightings = self.watcher.see(frame, belt_mm)
+        items = self.watcher.see(frame, belt_mm)
         self._placed = (
             frame.time_s,
             self.watcher.belt_mm if belt_mm is None else belt_mm,
@@ -251,8 +251,12 @@ class Station:
             self._dispatcher.recall(self.watcher.belt_mm - self._config.belt.length_mm / 2, held_for)
         elif not self._is_anchored:
             self._distrust_view(Reason.NO_PLC)
-        for sighting in sightings:
-            self._dispatcher.take(replace(sighting, model=self.programme.model), held_for)
+        for item in items:
+            self._dispatch(item, held_for)
+
+    def _dispatch(self, item: TrackedItem, held_for: Reason | None = None) -> None:
+        """`held_for` sends it to reject, whatever it is."""
+        self._dispatcher.take(replace(item, model=self.plan.model), held_for or self.lanes.route(item.identification))
 
     def _stop_if_need_be(self, now_s: float) -> None:
         """For what only the camera can tell."""

@@ -6,8 +6,8 @@ from helpers import Rig
 from hypothesis import settings
 
 from sorter.files import SHIPPED_MODEL
-from sorter.vision.model import read_model
-from sorter.vision.recognise import Recogniser
+from sorter.identify.model import read_model
+from sorter.identify.recognise import Recogniser
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

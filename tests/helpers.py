@@ -11,16 +11,16 @@ from pathlib import Path
 import pytest
 
 from sorter.config.toml import overlaid
+from sorter.harness.commission import station_for
+from sorter.harness.live import devices_of, judge_served, station_toml
+from sorter.harness.result import Truth
+from sorter.harness.virtual import VirtualRun
 from sorter.journal.schema import connect
 from sorter.sim.catalogue import drawn_catalogue
 from sorter.sim.events import Event
 from sorter.sim.line import Line
 from sorter.sim.scenario import load_scenario
 from sorter.sim.server import LineServer
-from sorter.trials.commission import station_for
-from sorter.trials.live import devices_of, judge_served, station_toml
-from sorter.trials.result import Truth
-from sorter.trials.virtual import VirtualRun
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("SORTER_DATA", ROOT.parent / "shared" / "data"))

@@ -16,7 +16,7 @@ def assert_all_sorted(run):
     assert (score.right_lane, score.misrouted, score.strangers_passed) == (score.sortable, 0, 0), result
     assert (result.records, result.phantoms) == (score.cartons, 0)
     assert run.line.gates.strokes == score.sortable
-    assert len({outcome.sighting.id for outcome in run.outcomes}) == score.cartons
+    assert len({outcome.item.id for outcome in run.outcomes}) == score.cartons
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_belt_that_is_never_empty(recogniser):
 def test_belt_coloured_stripe_leaves_one_item_with_its_true_length(recogniser):
     run = make_run(recogniser, "striped", cartons=20)
     assert run.run().records == 20
-    spans = sorted(outcome.sighting.span for outcome in run.outcomes)
+    spans = sorted(outcome.item.span for outcome in run.outcomes)
     for carton, span in zip(run.line.cartons, spans, strict=True):
         assert span.tail_mm - span.lead_mm == pytest.approx(carton.tail_mm - carton.lead_mm + 20, abs=35)
 
@@ -95,7 +95,7 @@ def test_belt_that_was_not_seen_counts_as_occupied(recogniser):
 def test_products_share_lanes_and_one_without_a_lane_is_rejected(recogniser):
     assert_all_sorted(make_run(recogniser, cartons=12, gates={"count": 3}))
     run = make_run(recogniser, cartons=3, feed={"strangers": 0, "products": ["peach"]})
-    run.station.change(run.station.programme._replace(routes={}))
+    run.station.change(run.station.plan._replace(routes={}))
     assert run.run().reasons == {"no_lane": 3}
 
 

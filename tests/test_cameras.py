@@ -116,9 +116,9 @@ STAMPS = {
 def test_c5_odd_timestamps_give_the_same_times(stamps, delays_s):
     clock = CameraClock(tick_s=None)
     for index, delay_s in enumerate(delays_s):
-        time_s, doubt_s = clock.stamp(STAMPS[stamps](index), 100 + index * PERIOD_S + delay_s)
+        time_s, uncertainty_s = clock.stamp(STAMPS[stamps](index), 100 + index * PERIOD_S + delay_s)
         assert time_s == pytest.approx(100 + index * PERIOD_S, abs=0.004)
-        assert doubt_s < 0.005
+        assert uncertainty_s < 0.005
 
 
 def test_a_varying_delay_is_taken_out_and_counted():

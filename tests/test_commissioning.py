@@ -14,9 +14,9 @@ from sorter.config.edit import edit_station
 from sorter.config.station import load_station
 from sorter.errors import BadInputError
 from sorter.files import read_picture, write_picture
+from sorter.identify.selection import select
 from sorter.sim.catalogue import drawn_catalogue
 from sorter.sim.photos import photograph
-from sorter.vision.selection import select
 
 UNKNOWN_LINE = {"cartons": 1, "events": [], "feed": {"first_mm": -3000}, "camera": {"size_px": [960, 768]}}
 NAMES = {"iced-tea": "冰红茶", "braised-beef-noodles": "<b>1</b>", "ambrosial-yoghurt": "=1+1"}

@@ -8,7 +8,7 @@ from helpers import ROOT
 from sorter.cli import app
 from sorter.config.station import StationConfig
 from sorter.config.toml import Settings
-from sorter.control.registers import Result
+from sorter.control.messages import Result
 from sorter.faults import FAULTS, Fault
 from sorter.records import REASONS, Reason
 from sorter.sim.events import NEEDS

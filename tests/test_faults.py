@@ -151,7 +151,7 @@ def test_b15_a_lane_that_changes_hands_drains_first(recogniser):
             run.step()
 
     step_until(lambda: station._dispatcher.bound_for(4) and len(run.outcomes) > 4)
-    station.change(station.programme._replace(routes={"iced-tea": 4}))
+    station.change(station.plan._replace(routes={"iced-tea": 4}))
     with pytest.raises(SorterError, match="still on their way"):
         station.lane_cleared(4)
     step_until(lambda: len(run.outcomes) >= 25)

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sorter.belt.encoder import EncoderOdometer
 from sorter.control.handshake import Handshake
-from sorter.control.odometer import Odometer
-from sorter.control.registers import Command, Kind, Result, decode_status
+from sorter.control.messages import Command, Kind, Result, decode_status
 from sorter.errors import WrongMapError
 from sorter.sim.plc import VirtualPlc
 
@@ -203,7 +203,7 @@ def test_wrong_map_is_named():
 
 @given(st.integers(0, 2**32 - 1), st.integers(0, 2**16 - 1), st.lists(st.floats(0, 0.05), min_size=20, max_size=60))
 def test_slow_replies_and_wraps_do_not_move_the_position(first_count, first_clock_ms, delays_s):
-    odometer = Odometer(counts_per_mm=4)
+    odometer = EncoderOdometer(counts_per_mm=4)
     for index, delay_s in enumerate([0, *delays_s]):
         ms = 60 * index
         assert odometer.add((first_clock_ms + ms) % 2**16, (first_count + 6 * ms) % 2**32, 100 + ms / 1000 + delay_s)
@@ -212,6 +212,6 @@ def test_slow_replies_and_wraps_do_not_move_the_position(first_count, first_cloc
 
 
 def test_encoder_jump_is_noticed():
-    odometer = Odometer(counts_per_mm=4)
+    odometer = EncoderOdometer(counts_per_mm=4)
     assert odometer.add(0, 0, 0.0)
     assert not odometer.add(10, 50_000, 0.01)

@@ -10,17 +10,17 @@ from hypothesis import strategies as st
 from sorter.errors import BadInputError
 from sorter.faults import Fault
 from sorter.journal import schema
-from sorter.journal.shelf import Shelf
+from sorter.journal.capped_directory import CappedDirectory
 from sorter.journal.totals import totals
 from sorter.journal.writer import FaultChange, Journal, LaneCleared
-from sorter.records import Outcome, Reason, Sighting, Span, Verdict
+from sorter.records import Identification, Outcome, Reason, Span, TrackedItem
 
 
 def outcome(item, time_s=0.0, product="peach", lane=5, is_final=True):
-    sighting = Sighting(item, Span(0, 1), Verdict(product, None, 0.9), time_s, True, (300, 200), "abcd")
+    tracked = TrackedItem(item, Span(0, 1), Identification(product, None, 0.9), time_s, True, (300, 200), "abcd")
     if not is_final:
-        return Outcome(sighting, None, Reason.UNCONFIRMED, lane, is_final=False)
-    return Outcome(sighting, lane, None if lane else Reason.UNKNOWN, lane, "fired" if lane else None)
+        return Outcome(tracked, None, Reason.UNCONFIRMED, lane, is_final=False)
+    return Outcome(tracked, lane, None if lane else Reason.UNKNOWN, lane, "fired" if lane else None)
 
 
 def rows(journal, query):
@@ -63,9 +63,9 @@ def test_the_cap_holds_and_ids_and_totals_outlive_it(tmp_path):
 def test_s4_the_cap_covers_what_an_earlier_run_left(tmp_path):
     for number in range(20):
         (tmp_path / f"{number}.jpg").write_bytes(bytes(8000))
-    shelf = Shelf(tmp_path, 50_000)
+    directory = CappedDirectory(tmp_path, 50_000)
     assert len(list(tmp_path.iterdir())) == 6
-    newest = [shelf.put(f"new-{number}.jpg", bytes(8000)) for number in range(10)]
+    newest = [directory.put(f"new-{number}.jpg", bytes(8000)) for number in range(10)]
     assert set(tmp_path.iterdir()) == set(newest[-6:])
 
 

@@ -20,9 +20,9 @@ from test_journal import outcome
 from sorter.config.edit import edit_station
 from sorter.faults import Fault
 from sorter.files import SHIPPED_MODEL, photos_by_product
+from sorter.identify.model import read_model, write_model
 from sorter.journal.writer import Journal
 from sorter.records import Reason
-from sorter.vision.model import read_model, write_model
 from sorter.web.guard import Guard
 
 RENAMED = {"iced-tea": "<b>1</b>", "braised-beef-noodles": "=1+1", "ambrosial-yoghurt": "安慕希"}

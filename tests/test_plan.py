@@ -5,11 +5,11 @@ from sorter.config.station import load_station
 from sorter.control.budget import Delays
 from sorter.control.plan import Stroke, clear_around, plan_stroke
 from sorter.files import ASSETS
-from sorter.records import Obstacle, Reason, Sighting, Span, Verdict
+from sorter.records import Identification, Obstacle, Reason, Span, TrackedItem
 
 CONFIG = load_station(ASSETS / "calibration" / "station.toml")
 GATE = CONFIG.gates[0]
-CARTON = Sighting(1, Span(0, 400), Verdict("peach", None), 0.0)
+CARTON = TrackedItem(1, Span(0, 400), Identification("peach", None), 0.0)
 spans = st.tuples(st.floats(-2000, 2000), st.floats(1, 600)).map(lambda pair: Span(pair[0], sum(pair)))
 
 
@@ -38,6 +38,6 @@ def test_the_least_gap_is_gate_errors_stroke_and_scan():
 
 def test_measured_delays_widen_the_gap():
     neighbours = [Span(-600, -270), Span(670, 900)]
-    assert isinstance(plan(neighbours, camera_doubt_s=0.01), Stroke)
-    assert plan(neighbours, camera_doubt_s=0.012) is Reason.TOO_CLOSE
-    assert plan(neighbours, camera_doubt_s=0.006, link_doubt_s=0.006) is Reason.TOO_CLOSE
+    assert isinstance(plan(neighbours, camera_uncertainty_s=0.01), Stroke)
+    assert plan(neighbours, camera_uncertainty_s=0.012) is Reason.TOO_CLOSE
+    assert plan(neighbours, camera_uncertainty_s=0.006, link_uncertainty_s=0.006) is Reason.TOO_CLOSE

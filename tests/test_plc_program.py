@@ -7,7 +7,7 @@ import pytest
 import structured_text
 from helpers import ROOT, make_run
 
-from sorter.control.registers import Result
+from sorter.control.messages import Result
 from sorter.sim import line as sim_line
 from sorter.sim.plc import VirtualPlc
 

@@ -16,6 +16,10 @@ from sorter.config.recipe import Recipe, load_recipe, recipe_names
 from sorter.errors import BadInputError
 from sorter.evaluation.measure import turned
 from sorter.files import SHIPPED_MODEL, read_picture, write_picture
+from sorter.identify.model import read_model, write_model
+from sorter.identify.preprocess import framed, to_tensor
+from sorter.identify.recognise import Recogniser
+from sorter.identify.runtime import Int8Network
 from sorter.records import Reason
 from sorter.sim.catalogue import ARTWORK
 from sorter.sim.photos import photograph
@@ -24,14 +28,10 @@ from sorter.studies.experiments import STUDIES
 from sorter.studies.feature_maps import fused_maps
 from sorter.training import train as training
 from sorter.training.backbones import MixedPool
-from sorter.training.lessons import Lessons, Topic
-from sorter.training.loop import PATIENT_EPOCHS, Step, _schedule
+from sorter.training.batch_sampler import BatchSampler, Topic
+from sorter.training.loop import PLATEAU_EPOCHS, Step, _schedule
 from sorter.training.network import Network
 from sorter.training.photos import Photo
-from sorter.vision.model import read_model, write_model
-from sorter.vision.preprocess import framed, to_tensor
-from sorter.vision.recognise import Recogniser
-from sorter.vision.runtime import Int8Network
 
 SMALL = {"steps": 40, "batch": 8, "input_px": 32, "pretrained": []}
 SHORT_RUNS = {
@@ -181,7 +181,7 @@ def views_of(name, counts, **changes):
     face = carton(True, 0)
     photo = Photo(ARTWORK, framed(face, recipe.input_px, recipe.framing), face.shape[1] / face.shape[0], "")
     topics = [Topic([photo] * count, False, 1) for count in counts]
-    return face, photo.square_bgr, *Lessons(topics, [], recipe, np.random.default_rng(0)).batch()
+    return face, photo.square_bgr, *BatchSampler(topics, [], recipe, np.random.default_rng(0)).batch()
 
 
 @pytest.mark.parametrize(("name", "step_deg"), [("paper-a", 10), ("paper-b", 90)])
@@ -204,7 +204,7 @@ def test_small_classes_are_filled_up_with_noisy_copies():
 def test_learning_rate_is_halved_when_accuracy_stops_rising():
     optimiser, done, rates = torch.optim.SGD([torch.zeros(1)], 0.1), [], []
     adjust_rate = _schedule(optimiser, load_recipe("produce-lenet"), 1000, 2, done)
-    for step in range(2 * (30 + PATIENT_EPOCHS + 1)):
+    for step in range(2 * (30 + PLATEAU_EPOCHS + 1)):
         done.append(Step(0, min(step, 58) / 100, 0))
         adjust_rate()
         rates.append(optimiser.param_groups[0]["lr"])

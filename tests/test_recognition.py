@@ -15,15 +15,15 @@ from PIL import Image
 from sorter.errors import BadInputError
 from sorter.evaluation.measure import Rate, turned
 from sorter.files import SHIPPED_MODEL, read_picture, write_picture
+from sorter.identify.model import read_model, write_model
+from sorter.identify.recognise import CropResult, Recogniser, identification_of
+from sorter.identify.runtime import Int8Network
 from sorter.records import Evidence, Reason
 from sorter.sim.catalogue import ARTWORK, drawn_catalogue
 from sorter.sim.damage import KINDS, Damage
 from sorter.sim.photos import photograph, write_photos
 from sorter.training.photos import load_photos
 from sorter.training.threshold import fit_threshold
-from sorter.vision.model import read_model, write_model
-from sorter.vision.recognise import Opinion, Recogniser, verdict_of
-from sorter.vision.runtime import Int8Network
 
 CATALOGUE = drawn_catalogue()
 
@@ -43,11 +43,11 @@ def test_taught_cartons_are_named_at_any_angle_and_sisters_are_not(recogniser, a
 @pytest.mark.parametrize("kind", KINDS)
 def test_damage_is_rejected_and_marked_where_it_is(recogniser, kind):
     damage = Damage(kind, 0.06, seed=3)
-    opinion = recogniser.look(photo_of("peach", damage=damage))
-    assert opinion.reason in (Reason.DAMAGED, Reason.UNKNOWN)
+    result = recogniser.look(photo_of("peach", damage=damage))
+    assert result.reason in (Reason.DAMAGED, Reason.UNKNOWN)
     artwork = read_picture(ARTWORK / "peach.png")
     hit = cv2.rotate(cv2.absdiff(artwork, damage.on(artwork)).max(axis=2), cv2.ROTATE_90_CLOCKWISE) > 0
-    outlines = [(outline * hit.shape[::-1]).astype(np.int32) for outline in opinion.evidence.differences]
+    outlines = [(outline * hit.shape[::-1]).astype(np.int32) for outline in result.evidence.differences]
     marked = cv2.fillPoly(np.zeros(hit.shape, np.uint8), outlines, 1) > 0
     assert marked.sum() > hit.sum() / 5
     assert (marked & hit).sum() > 0.7 * marked.sum()
@@ -73,8 +73,10 @@ def test_damaged_cartons_on_the_belt_go_to_reject(recogniser):
 )
 def test_a_name_needs_most_views_and_none_against_it(names, product, reason):
     evidence = Evidence(np.zeros((2, 2, 3)), [])
-    verdict = verdict_of([Opinion(0, 1.0, name, None if name else Reason.UNKNOWN, evidence) for name in names])
-    assert (verdict.product, verdict.reason) == (product, reason)
+    identification = identification_of(
+        [CropResult(0, 1.0, name, None if name else Reason.UNKNOWN, evidence) for name in names]
+    )
+    assert (identification.product, identification.reason) == (product, reason)
 
 
 def test_pictures_as_people_save_them_give_the_same_answer(tmp_path):
@@ -180,15 +182,15 @@ def test_threshold_turns_away_no_more_than_the_share_asked_for(share):
     rng = np.random.default_rng(0)
 
     def cartons(count):
-        doubts = rng.exponential(1.4, count) - 1  # about the usual doubt, and spread as on hand-held photos
-        return rng.normal(3, 1.5, count) - 0.3 * doubts, doubts
+        mismatches = rng.exponential(1.4, count) - 1  # about the usual mismatch, and spread as on hand-held photos
+        return rng.normal(3, 1.5, count) - 0.3 * mismatches, mismatches
 
     scores = np.subtract(*cartons(100_000))
-    turned_away = []
+    false_rejects = []
     for _ in range(100):
-        log_odds, doubts = cartons(300)
-        turned_away.append(np.mean(scores < fit_threshold(log_odds[:, None], doubts, np.arange(300) < 45, share)))
-    assert share / 4 < np.median(turned_away) < np.quantile(turned_away, 0.85) < share
+        log_odds, mismatches = cartons(300)
+        false_rejects.append(np.mean(scores < fit_threshold(log_odds[:, None], mismatches, np.arange(300) < 45, share)))
+    assert share / 4 < np.median(false_rejects) < np.quantile(false_rejects, 0.85) < share
 
 
 def test_neither_very_alike_nor_very_poor_photos_drive_the_threshold_to_an_extreme():

@@ -1,16 +1,22 @@
 """What a release stored still opens whole. The samples are never rewritten: a new format adds a folder."""
 
+import io
+import json
 import shutil
 import sqlite3
 import tomllib
+import zipfile
 from contextlib import closing
 
 import pytest
 from helpers import ROOT, json_lines, sorter
 
 from sorter.config.station import load_station
+from sorter.files import SHIPPED_MODEL
+from sorter.identify.model import read_model, write_model
+from sorter.journal.blackbox import Reel, pack, unpack
 from sorter.journal.writer import Journal
-from sorter.service.programme import load_recogniser
+from sorter.service.loading import load_recogniser
 
 releases = pytest.mark.parametrize(
     "release", sorted((ROOT / "tests" / "released").iterdir()), ids=lambda path: path.name
@@ -27,6 +33,30 @@ def test_station_file(release):
 @releases
 def test_model(release):
     assert "lemon" in load_recogniser(release / "produce.model").card.products  # loading checks its stored answers
+
+
+def stored_json(file, name):
+    with zipfile.ZipFile(file) as archive:
+        return json.loads(archive.read(name))
+
+
+@releases
+def test_a_model_is_written_with_the_released_keys(release, tmp_path):
+    path = release / "produce.model"
+    write_model(read_model(path), tmp_path / "again.model")
+    assert stored_json(tmp_path / "again.model", "card.json") == stored_json(path, "card.json")
+    write_model(read_model(SHIPPED_MODEL), tmp_path / "printed.model")  # produce has no templates
+    [facts, *_] = stored_json(tmp_path / "printed.model", "card.json")["outputs"][0]["artworks"]
+    assert facts.keys() == {"aspect", "limit", "usual_doubt"}
+
+
+@releases
+def test_a_black_box_is_written_with_the_released_keys(release):
+    contents = unpack(release / "line.blackbox").contents
+    packed = io.BytesIO(pack([Reel(0, events=contents.events)], contents.circumstances))
+    written, stored = (stored_json(file, "contents.json") for file in (packed, release / "line.blackbox"))
+    assert written.keys() == stored.keys()
+    assert (written["circumstances"], written["events"]) == (stored["circumstances"], stored["events"])
 
 
 @releases

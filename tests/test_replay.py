@@ -3,7 +3,7 @@ import pytest
 from helpers import DATA, json_lines, make_line, needs_data, refusal
 
 from sorter.devices.video import Recording, video_writer
-from sorter.trials.replay import replay
+from sorter.harness.replay import replay
 from sorter.vision.view import BeltView
 
 WHOLE_BELT = [(0, 32), (0, 479), (639, 479), (639, 32)]
@@ -82,8 +82,8 @@ def test_simulate_writes_a_video_that_replays(tmp_path):
 )
 def test_hard_belts_without_an_encoder(tmp_path, recogniser, scenario, changes):
     frames, truth = film(make_line(scenario, **{"cartons": 6, "feed": {"strangers": 0}} | changes))
-    sightings = replay(Recording(write(tmp_path / "belt.mp4", frames)), BeltView.unmeasured(WHOLE_BELT), recogniser)
-    assert [sighting.verdict.product for sighting in sightings] == [product for product, _ in truth]
+    items = replay(Recording(write(tmp_path / "belt.mp4", frames)), BeltView.unmeasured(WHOLE_BELT), recogniser)
+    assert [item.identification.product for item in items] == [product for product, _ in truth]
 
 
 @needs_data

@@ -97,7 +97,9 @@ def test_the_published_learning_rate_stops_training_and_is_a_result_to_a_study(p
 
 def test_no_test_photo_is_taught(photos, tmp_path):
     bench = Bench(photos, None)
-    taught = {photo.path for subject in bench.syllabus(load_recipe("paper-a")).subjects for photo in subject.photos}
+    taught = {
+        photo.path for product_class in bench.dataset(load_recipe("paper-a")).classes for photo in product_class.photos
+    }
     assert (len(taught), len(bench.tested)) == (12, 6)
     assert not taught & {path for _, path in bench.tested}
     for group in ("teach", "test"):

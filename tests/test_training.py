@@ -14,13 +14,13 @@ from helpers import SORTER, json_lines, refusal
 from sorter.config.recipe import load_recipe
 from sorter.errors import BadInputError
 from sorter.files import read_picture, write_picture
+from sorter.identify.model import read_model
+from sorter.identify.recognise import Recogniser
 from sorter.records import Reason
 from sorter.sim.catalogue import ARTWORK
 from sorter.sim.damage import Damage
 from sorter.sim.photos import photograph
-from sorter.training.syllabus import prepare
-from sorter.vision.model import read_model
-from sorter.vision.recognise import Recogniser
+from sorter.training.dataset import prepare
 
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "LANG": "C", "LC_ALL": "C"}
 RECIPE = """
@@ -121,9 +121,9 @@ def test_products_are_added_and_removed_from_the_current_model(taught, tmp_path)
 def test_stored_weights_restart_as_the_same_network(taught):
     import torch
 
+    from sorter.identify.preprocess import to_tensor
     from sorter.training.export import stored_layers
     from sorter.training.network import Network
-    from sorter.vision.preprocess import to_tensor
 
     model = read_model(taught[0] / "a.model")
     network = Network(load_recipe(str(recipe(taught[0], 500))), len(model.card.outputs))
@@ -220,10 +220,10 @@ def test_alike_products_few_photos_and_editions(tmp_path):
     add_photos(tmp_path / "badged", "mizone-lime", 4, change=badge(0.04))
     add_photos(tmp_path / "two editions", "peach", 6)
     add_photos(tmp_path / "two editions" / "offer", "peach", 5, change=badge(0.1))
-    syllabus = prepare(tmp_path, None, load_recipe("default"))
-    assert [advice.kind for advice in syllabus.advice] == ["alike", "few_photos", "another_face"]
-    assert syllabus.advice[0].text.startswith("badged and plain")
-    assert sorted(len(face.photos) for face in syllabus.subjects[2].faces) == [5, 6]
+    dataset = prepare(tmp_path, None, load_recipe("default"))
+    assert [advice.kind for advice in dataset.advice] == ["alike", "few_photos", "another_face"]
+    assert dataset.advice[0].text.startswith("badged and plain")
+    assert sorted(len(face.photos) for face in dataset.classes[2].faces) == [5, 6]
 
 
 @pytest.mark.parametrize("count", [1, 2, 4])
@@ -232,9 +232,12 @@ def test_misfiled_photos_are_left_out_and_cost_their_own_product_nothing(tmp_pat
     add_photos(tmp_path / "a", "iced-tea", count)
     add_photos(tmp_path / "a", "plain-box", 2)
     add_photos(tmp_path / "b", "iced-tea", 12)
-    syllabus = prepare(tmp_path, None, load_recipe("default"))
-    assert [(len(subject.photos), len(subject.faces)) for subject in syllabus.subjects] == [(12, 1), (12, 1)]
-    assert [advice.kind for advice in syllabus.advice] == ["misfiled"] * count + ["odd"] * 2
+    dataset = prepare(tmp_path, None, load_recipe("default"))
+    assert [(len(product_class.photos), len(product_class.faces)) for product_class in dataset.classes] == [
+        (12, 1),
+        (12, 1),
+    ]
+    assert [advice.kind for advice in dataset.advice] == ["misfiled"] * count + ["odd"] * 2
 
 
 def test_a_face_that_two_products_share_is_refused(tmp_path):

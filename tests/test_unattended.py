@@ -69,13 +69,13 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
 
 def test_s1_ready_comes_only_once_the_model_is_loaded(rig, systemd, tmp_path):
     environment, messages = systemd
-    gate = f"""import pathlib, sorter.vision.runtime
-folder, logits = pathlib.Path({str(tmp_path)!r}), sorter.vision.runtime.Int8Network.logits
+    gate = f"""import pathlib, sorter.identify.runtime
+folder, logits = pathlib.Path({str(tmp_path)!r}), sorter.identify.runtime.Int8Network.logits
 def slow(*a):
     (folder / "loading").touch()
     while not (folder / "go").exists(): time.sleep(0.05)
     return logits(*a)
-sorter.vision.runtime.Int8Network.logits = slow"""
+sorter.identify.runtime.Int8Network.logits = slow"""
     station = rig()
     command = [*with_patch(gate), "python", "-m", "sorter", "run", "-c", station.path]
     station.process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
@@ -100,7 +100,7 @@ sorter.vision.runtime.Int8Network.logits = slow"""
 def test_s2_a_worker_that_hangs_or_dies_ends_the_service(rig, systemd, tmp_path, place, mishap, message):
     environment, messages = systemd
     code = f"""import os, sorter.service.running
-sorter.service.running.DEVICE_PATIENCE_S = 2
+sorter.service.running.DEVICE_TIMEOUT_S = 2
 work = {place}
 {place} = lambda *a: {mishap} if os.path.exists({str(tmp_path / "now")!r}) else work(*a)"""
     station = rig().start(*with_patch(code), env=environment)

@@ -13,7 +13,7 @@ from sorter.control.diagnosis import link_fault, stop_faults
 from sorter.errors import SorterError
 from sorter.faults import FAULTS
 from sorter.records import Frame
-from sorter.vision.mount import Landmarks, Mount
+from sorter.vision.camera_shift import CameraShiftMonitor, Landmarks
 from sorter.vision.view import BeltView
 
 WATCH_S = 2.0
@@ -27,8 +27,8 @@ GOOD_STEP, LONGEST_STEP = 0.12, 0.33
 @dataclass
 class Measured:
     frame_s: float = 0.0
-    camera_doubt_s: float = 0.0
-    link_doubt_s: float = 0.0
+    camera_uncertainty_s: float = 0.0
+    link_uncertainty_s: float = 0.0
     exchange_s: float = 0.0
     speed_mm_s: float = 0.0
 
@@ -42,7 +42,7 @@ def check_station(config: StationConfig, landmarks: Landmarks | None) -> Iterato
             time_s = frame.time_s - config.camera.delay_ms / 1000
             scale.add(frame.image_bgr, probe.odometer(config.belt.counts_per_mm).position_mm(time_s))
 
-        yield _camera(config, Mount(view, landmarks), view, measured, on_frame)
+        yield _camera(config, CameraShiftMonitor(view, landmarks), view, measured, on_frame)
         yield from _plc(config, probe, measured)
         yield from scale.findings()
     speed_mm_s = max(measured.speed_mm_s, config.belt.top_speed_mm_s or 0)
@@ -54,27 +54,31 @@ def check_station(config: StationConfig, landmarks: Landmarks | None) -> Iterato
 
 
 def _camera(
-    config: StationConfig, mount: Mount, view: BeltView, measured: Measured, on_frame: Callable[[Frame], None]
+    config: StationConfig,
+    shift_monitor: CameraShiftMonitor,
+    view: BeltView,
+    measured: Measured,
+    on_frame: Callable[[Frame], None],
 ) -> Finding:
-    times_s, doubts_s, trouble = [], [], None
+    times_s, uncertainties_s, trouble = [], [], None
     try:
         for frame in frames_for(config, WATCH_S):
             view.check_fits(frame.image_bgr)
             on_frame(frame)
             times_s.append(frame.time_s)
-            doubts_s.append(frame.doubt_s)
-            trouble = mount.landmarks and mount.check(frame.image_bgr, 0)
+            uncertainties_s.append(frame.uncertainty_s)
+            trouble = shift_monitor.landmarks and shift_monitor.check(frame.image_bgr, 0)
     except SorterError as error:
         return Finding("camera", "fail", str(error))
     if len(times_s) < 2:
         return Finding("camera", "fail", "The camera sent only one frame. Give it a frame rate.")
-    measured.frame_s, measured.camera_doubt_s = (
+    measured.frame_s, measured.camera_uncertainty_s = (
         (times_s[-1] - times_s[0]) / (len(times_s) - 1),
-        max(doubts_s[len(doubts_s) // 2 :]),
+        max(uncertainties_s[len(uncertainties_s) // 2 :]),
     )
     height, width = frame.image_bgr.shape[:2]
     text = f"{width}x{height} at {1 / measured.frame_s:.0f} frames a second. "
-    text += f"Its delay varies by {1000 * measured.camera_doubt_s:.0f} ms."
+    text += f"Its delay varies by {1000 * measured.camera_uncertainty_s:.0f} ms."
     remedy = " ".join(FAULTS[trouble][1:]) if trouble else ""
     return judged("camera", text, remedy, fail=bool(trouble), frames_per_s=round(1 / measured.frame_s, 1))
 
@@ -90,7 +94,7 @@ def _plc(config: StationConfig, probe: PlcProbe, measured: Measured) -> Iterator
         return
     odometer = probe.odometer(config.belt.counts_per_mm)
     measured.exchange_s = median(reading.took_s for reading in list(probe.readings))
-    measured.link_doubt_s, measured.speed_mm_s = odometer.doubt_s, odometer.speed_mm_s
+    measured.link_uncertainty_s, measured.speed_mm_s = odometer.uncertainty_s, odometer.speed_mm_s
     text = f"It answers in {1000 * measured.exchange_s:.1f} ms."
     if last.clock_ms == status.clock_ms:
         yield Finding("plc", "fail", f"{text} But its clock stands still. Put the PLC into run.")
@@ -115,7 +119,7 @@ class Line:
 
     @property
     def _delays(self) -> Delays:
-        return Delays(self.measured.camera_doubt_s, self.measured.link_doubt_s, self.measured.exchange_s)
+        return Delays(self.measured.camera_uncertainty_s, self.measured.link_uncertainty_s, self.measured.exchange_s)
 
     def findings(self) -> list[Finding]:
         worst = max(self.config.gates, key=self._gap_mm)

@@ -7,14 +7,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from sorter.belt.encoder import counts_between
 from sorter.calibration.finding import Measurement, judged
 from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
 from sorter.calibration.scale import ScaleCheck
 from sorter.config.station import StationConfig
-from sorter.control.registers import counts_between
 from sorter.errors import SorterError
 from sorter.records import Array
-from sorter.service.programme import load_recogniser
+from sorter.service.loading import load_recogniser
 from sorter.vision.background import Background
 from sorter.vision.look import Look
 from sorter.vision.outline import fit_outline
@@ -26,7 +26,7 @@ LEAST_JOG_MM, STILL_MM = 100, 1
 GOOD_MM = 10
 EYE_BEHIND_COUNTS = 8192  # an eye's count has 16 bits, and lies ahead of the encoder's, or a little behind
 
-# Yields each lane, the encoder's count as the carton's front was at the middle of its gate, and the doubt in mm.
+# Yields each lane, the encoder's count as the carton's front was at the middle of its gate, and the uncertainty in mm.
 Way = Callable[[PlcProbe, StationConfig, Sequence[int]], Iterator[tuple[int, int, float]]]
 
 
@@ -38,15 +38,15 @@ def measure_gates(
         count, picture = _front_under_lens(config, probe, for_s)
         tell("The camera has seen the carton.")
         distances_mm, findings = {}, []
-        for lane, at_gate, doubt_mm in way(probe, config, lanes):
+        for lane, at_gate, uncertainty_mm in way(probe, config, lanes):
             distances_mm[lane] = distance_mm = round(counts_between(count, at_gate) / config.belt.counts_per_mm, 1)
-            text = f"{distance_mm:.0f} mm from the camera, ±{doubt_mm + 2:.0f}."
+            text = f"{distance_mm:.0f} mm from the camera, ±{uncertainty_mm + 2:.0f}."
             findings.append(
                 judged(
                     f"lane {lane}",
                     text,
                     "Run the belt slower.",
-                    warn=doubt_mm + 2 > GOOD_MM,
+                    warn=uncertainty_mm + 2 > GOOD_MM,
                     from_camera_mm=distance_mm,
                 )
             )

@@ -118,15 +118,15 @@ def _against_encoder(
     scale, errors_mm = fitted(delay_ms)
     if scale < 0.1:
         raise SorterError("The encoder stands still or counts down while the belt runs. Check its channels A and B.")
-    doubt = 1.5 * float(np.median(np.abs(errors_mm))) * len(steps) ** 0.5 / steps[:, 2].sum()
-    text = f"{scale:.4f} counts a mm, ±{doubt:.2%}, over {steps[:, 2].sum():.0f} mm."
+    uncertainty = 1.5 * float(np.median(np.abs(errors_mm))) * len(steps) ** 0.5 / steps[:, 2].sum()
+    text = f"{scale:.4f} counts a mm, ±{uncertainty:.2%}, over {steps[:, 2].sum():.0f} mm."
     findings = [
         judged(
             "encoder",
             text,
             "Check that its wheel does not slip.",
-            warn=doubt > 0.002,
-            fail=doubt > 0.01,
+            warn=uncertainty > 0.002,
+            fail=uncertainty > 0.01,
             counts_per_mm=round(scale, 4),
         )
     ]

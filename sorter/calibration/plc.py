@@ -9,12 +9,12 @@ from contextlib import suppress
 import numpy as np
 
 from sorter.calibration.finding import Finding, Measurement, judged
-from sorter.calibration.probe import PATIENCE_S, probing_plc
+from sorter.calibration.probe import TIMEOUT_S, probing_plc
 from sorter.config.station import GateConfig, StationConfig
 from sorter.control.diagnosis import link_fault
 from sorter.control.gates import Output, Reading, Report
 from sorter.control.handshake import Handshake
-from sorter.control.registers import Command, Kind, Result
+from sorter.control.messages import Command, Kind, Result
 from sorter.errors import BadInputError, DeviceError, SorterError
 from sorter.faults import FAULTS
 
@@ -84,7 +84,7 @@ def fire_gates(config: StationConfig, gates: Sequence[GateConfig], tell: Callabl
             commands.append(
                 Command(Kind.TEST_FIRE, gate.lane, probe.last.status.stop_count, gate.stroke_ms, gate.return_ms)
             )
-            deadline_s = time.monotonic() + PATIENCE_S + gate.stroke_ms / 1000
+            deadline_s = time.monotonic() + TIMEOUT_S + gate.stroke_ms / 1000
             while not reports and time.monotonic() < deadline_s:
                 time.sleep(0.02)
             result = reports.popleft()[1] if reports else None

@@ -8,23 +8,23 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 
+from sorter.belt.encoder import EncoderOdometer
 from sorter.config.station import StationConfig
 from sorter.control.gates import Output, Reading
-from sorter.control.odometer import Odometer
 from sorter.devices.camera import open_camera
 from sorter.devices.modbus import Modbus
 from sorter.devices.relay import link_for
 from sorter.errors import DeviceError, SorterError, WrongMapError
 from sorter.records import Array, Frame
 
-PATIENCE_S = 3.0
+TIMEOUT_S = 3.0
 MOST_COUNTS_PER_MM = 1000
 
 
 class PlcProbe:
     def __init__(self, config: StationConfig) -> None:
         self.readings: list[Reading] = []
-        self._odometers: dict[float, Odometer] = {}  # by scale
+        self._odometers: dict[float, EncoderOdometer] = {}  # by scale
         self._counted: Counter[float] = Counter()
         self.error: DeviceError | None = None
         self.output: Callable[[Reading | None], Output] = lambda _: Output()
@@ -35,15 +35,15 @@ class PlcProbe:
         """A fresh reading."""
         asked_s = time.monotonic()
         while not self.readings or self.readings[-1].received_s < asked_s:
-            if isinstance(self.error, WrongMapError) or time.monotonic() - asked_s > PATIENCE_S:
+            if isinstance(self.error, WrongMapError) or time.monotonic() - asked_s > TIMEOUT_S:
                 raise self.error or DeviceError("Its replies take too long.")
             time.sleep(0.005)
         return self.readings[-1]
 
-    def odometer(self, counts_per_mm: float) -> Odometer:
+    def odometer(self, counts_per_mm: float) -> EncoderOdometer:
         """Brought up to the readings so far."""
         if counts_per_mm not in self._odometers:
-            self._odometers[counts_per_mm] = Odometer(counts_per_mm, history=None)
+            self._odometers[counts_per_mm] = EncoderOdometer(counts_per_mm, history=None)
         odometer, readings = self._odometers[counts_per_mm], self.readings[self._counted[counts_per_mm] :]
         self._counted[counts_per_mm] += len(readings)
         for status, received_s, round_trip_s, _ in readings:
@@ -86,7 +86,7 @@ def probing_plc(config: StationConfig) -> Iterator[PlcProbe]:
             yield probe
         finally:
             probe.close()
-            thread.join(PATIENCE_S)
+            thread.join(TIMEOUT_S)
 
 
 def frames_for(config: StationConfig, for_s: float) -> Iterator[Frame]:

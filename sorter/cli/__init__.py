@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sorter.cli import calibrate, line, operate, recognition, replay, report, studies, teach, trials
+from sorter.cli import calibrate, line, operate, recognition, replay, report, simulate, studies, teach
 from sorter.errors import SorterError
 
 app = typer.Typer(
@@ -18,8 +18,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    trials.demo,
-    trials.simulate,
+    simulate.demo,
+    simulate.simulate,
     replay.replay,
     recognition.photos,
     recognition.recipes,

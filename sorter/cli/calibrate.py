@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sorter.cli.common import AsJson, StationFile, corners, numbers, print_findings
-from sorter.cli.trials import SERVED_PLC_PORT
+from sorter.cli.simulate import SERVED_PLC_PORT
 from sorter.errors import BadInputError
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from sorter.errors import BadInputError
 if TYPE_CHECKING:
     from sorter.calibration.finding import Finding
     from sorter.config.station import Point
-    from sorter.records import Verdict
-    from sorter.vision.recognise import Recogniser
+    from sorter.identify.recognise import Recogniser
+    from sorter.records import Identification
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines, and nothing else, on standard output.")]
 StationFile = Annotated[Path, typer.Option("--config", "-c", help="The station file, or its folder.")]
@@ -61,9 +61,9 @@ def print_table(rows: list[dict[str, object]], numeric: int) -> None:
 
 
 def load_recogniser(path: Path | None, damage_model: Path | None = None) -> "Recogniser":
-    from sorter.service import programme
+    from sorter.service import loading
 
-    return programme.load_recogniser(path, damage_model)
+    return loading.load_recogniser(path, damage_model)
 
 
 def start_logging(level: str = "info") -> None:
@@ -104,13 +104,13 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
         yield update
 
 
-def save_evidence(folder: Path | None, name: object, verdict: "Verdict") -> None:
+def save_evidence(folder: Path | None, name: object, identification: "Identification") -> None:
     """Writes a rejected carton's picture, if a folder was asked for."""
     from sorter.files import write_picture
-    from sorter.vision.evidence import draw_evidence
+    from sorter.identify.evidence import draw_evidence
 
-    if folder and verdict.reason and verdict.evidence:
-        write_picture(folder / f"{name}-{verdict.reason}.jpg", draw_evidence(verdict.evidence))
+    if folder and identification.reason and identification.evidence:
+        write_picture(folder / f"{name}-{identification.reason}.jpg", draw_evidence(identification.evidence))
 
 
 def numbers(option: str, text: str, example: str) -> list[float]:

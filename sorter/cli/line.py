@@ -42,11 +42,11 @@ def check(config: StationFile, as_json: AsJson = False) -> None:
     from sorter.config.station import load_station, station_file
     from sorter.devices.camera import open_camera
     from sorter.journal.state import State
-    from sorter.service.programme import load_programme
+    from sorter.service.loading import load_plan
 
     state = State(station_file(config))
     settings = load_station(state.station_file)
-    card = load_programme(settings).recogniser.card
+    card = load_plan(settings).recogniser.card
     products = card.products
     open_camera(settings.camera)
     unrouted = [product for product in products if product not in settings.routes]
@@ -75,7 +75,7 @@ def run(config: StationFile, model: ModelFile = None, as_json: AsJson = False) -
 
     def report(record_id: int, outcome: "Outcome") -> None:
         record = (
-            {"id": record_id} | outcome.sighting.verdict.as_json() | {"lane": outcome.lane, "reason": outcome.reason}
+            {"id": record_id} | outcome.item.identification.as_json() | {"lane": outcome.lane, "reason": outcome.reason}
         )
         if as_json:
             print_json(record)
@@ -102,7 +102,7 @@ def serve(
     service: "Service", on_record: Callable[[int, "Outcome"], object], on_address: Callable[[str], object]
 ) -> None:
     """Runs the service with its page, and with its MQTT events if it has any."""
-    from sorter.service.running import DISK_PATIENCE_S
+    from sorter.service.running import DISK_TIMEOUT_S
     from sorter.web.server import serving
 
     with serving(service) as address:
@@ -111,5 +111,5 @@ def serve(
             from sorter.service.events import Publisher
 
             publisher = Publisher(service.config.mqtt, service.state.folder, service.warnings)
-            service.workers.start("events", publisher.publish, DISK_PATIENCE_S)
+            service.workers.start("events", publisher.publish, DISK_TIMEOUT_S)
         service.run(on_record)

@@ -118,13 +118,13 @@ def train(
     from sorter.config.recipe import Recipe, load_recipe
     from sorter.config.toml import checked
     from sorter.files import replacing
-    from sorter.training.syllabus import prepare
+    from sorter.identify.model import read_model, write_model
+    from sorter.training.dataset import prepare
     from sorter.training.threshold import HIGHEST
-    from sorter.vision.model import read_model, write_model
 
     start_model = read_model(start) if start else None
     before = start_model.card if start_model else None  # what is not given stays as it was
-    turn_away_share = _share(turn_away) if turn_away is not None else before.turn_away_share if before else 0.01
+    false_reject_share = _share(turn_away) if turn_away is not None else before.false_reject_share if before else 0.01
     seed = seed if seed is not None else before.seed if before else 0
     plan = (
         checked(Recipe, before.recipe, f"The recipe in {start}")
@@ -138,13 +138,13 @@ def train(
             f"{start} was taught to refuse {before.refused_photos} photos. Give them again with --refuse."
         )
     with replacing(output) as scratch, progress_bar("Training") as update:
-        syllabus = prepare(photos, refuse, plan)
+        dataset = prepare(photos, refuse, plan)
         with train_extra():
             from sorter.training import train as training
-        options = training.Options(plan, seed, turn_away_share, device, start_model)
-        done = training.train(syllabus, options, update)
+        options = training.Options(plan, seed, false_reject_share, device, start_model)
+        done = training.train(dataset, options, update)
         write_model(done.model, scratch)
-    products, count = done.model.card.products, sum(len(subject.photos) for subject in syllabus.subjects)
+    products, count = done.model.card.products, sum(len(product_class.photos) for product_class in dataset.classes)
     removed = [name for name in start_model.card.products if name not in products] if start_model else []
     if as_json:
         counts = {"photos": count, "held_out": done.held_out, "held_out_named": done.held_out_named}
@@ -174,26 +174,26 @@ def classify(
 ) -> None:
     """Name the product in each crop, as the station would."""
     from sorter.files import pictures_in, read_picture
+    from sorter.identify.sizes import true_scale
     from sorter.parallel import in_order
-    from sorter.vision.sizes import true_scale
 
     scale = true_scale(*numbers("--face-mm", face_mm, "400,150")) if face_mm else None
     recogniser = load_recogniser(model)
     found = [(given, pictures_in(given) if given.is_dir() else [given]) for given in images]
     paths = [path for _, pictures_found in found for path in pictures_found]
     problems = [f"{given} holds no pictures. Check the path." for given, pictures_found in found if not pictures_found]
-    opinions = in_order(lambda path: recogniser.look_at_photo(read_picture(path), scale), paths)
-    for number, (path, opinion) in enumerate(zip(paths, opinions, strict=True), 1):
+    futures = in_order(lambda path: recogniser.look_at_photo(read_picture(path), scale), paths)
+    for number, (path, future) in enumerate(zip(paths, futures, strict=True), 1):
         try:
-            verdict = opinion.result().verdict
+            identification = future.result().identification
         except BadInputError as error:  # one bad file does not cost the other results
             problems.append(str(error))
             continue
-        save_evidence(pictures, f"{number}-{path.stem:.50}", verdict)
+        save_evidence(pictures, f"{number}-{path.stem:.50}", identification)
         if as_json:
-            print_json({"image": str(path)} | verdict.as_json())
+            print_json({"image": str(path)} | identification.as_json())
         else:
-            print(f"{path}: {verdict}")
+            print(f"{path}: {identification}")
     if problems:
         raise BadInputError("\n".join(problems))
 

@@ -38,7 +38,7 @@ def replay(
     """Run a video or a folder of frames through the station, with no PLC."""
     from sorter.devices.video import Recording, video_writer
     from sorter.files import PICTURE_SUFFIXES
-    from sorter.trials.replay import replay as run_replay
+    from sorter.harness.replay import replay as run_replay
     from sorter.vision.view import BeltView
 
     if annotate and annotate.resolve() == video.resolve():
@@ -57,14 +57,14 @@ def replay(
         write = (
             stack.enter_context(video_writer(annotate, recording.frames_per_s, (width, height))) if annotate else None
         )
-        for sighting in run_replay(recording, view, recogniser, write):
-            items, named = items + 1, named + (sighting.verdict.product is not None)
-            save_evidence(pictures, sighting.id, sighting.verdict)
-            time_s = round(sighting.time_s, 3)
+        for item in run_replay(recording, view, recogniser, write):
+            items, named = items + 1, named + (item.identification.product is not None)
+            save_evidence(pictures, item.id, item.identification)
+            time_s = round(item.time_s, 3)
             if as_json:
-                print_json({"id": sighting.id, "time_s": time_s} | sighting.verdict.as_json())
+                print_json({"id": item.id, "time_s": time_s} | item.identification.as_json())
             else:
-                print(f"{time_s:8.2f} s  item {sighting.id}: {sighting.verdict}")
+                print(f"{time_s:8.2f} s  item {item.id}: {item.identification}")
     print(f"Items that crossed the middle: {items}. Named: {named}.", file=sys.stderr)
     if not items:
         print(
@@ -77,9 +77,9 @@ def _replay_black_box(
     path: Path, model: Path | None, annotate: Path | None, pictures: Path | None, as_json: bool
 ) -> None:
     from sorter.devices.video import video_writer
+    from sorter.harness.blackbox import replay_black_box
     from sorter.journal.blackbox import KeptLook, unpack
-    from sorter.service.programme import model_name
-    from sorter.trials.blackbox import replay_black_box
+    from sorter.service.loading import model_name
 
     saved = unpack(path)
     circumstances = saved.contents.circumstances
@@ -94,13 +94,13 @@ def _replay_black_box(
         size_px = next((event.size_px for event in saved.contents.events if isinstance(event, KeptLook)), None)
         write = stack.enter_context(video_writer(annotate, 30, size_px)) if annotate and size_px else None
         for replayed in replay_black_box(saved, recogniser, write):
-            sighting, decision = replayed.outcome.sighting, replayed.outcome.decision
+            item, decision = replayed.outcome.item, replayed.outcome.decision
             items, same, time_s = items + 1, same + replayed.is_same, round(replayed.time_s, 3)
-            save_evidence(pictures, sighting.id, sighting.verdict)
+            save_evidence(pictures, item.id, item.identification)
             lane, reason = (decision, None) if isinstance(decision, int) else (None, decision)
             if as_json:
                 fate = {"lane": lane, "reason": reason, "as_recorded": replayed.is_same}
-                print_json({"id": sighting.id, "time_s": time_s} | sighting.verdict.as_json() | fate)
+                print_json({"id": item.id, "time_s": time_s} | item.identification.as_json() | fate)
             else:
                 was = replayed.recorded
                 other = (
@@ -109,7 +109,6 @@ def _replay_black_box(
                     else "  (the station had not decided)"
                 )
                 where = f"lane {lane}" if lane else f"reject: {reason}"
-                print(
-                    f"{time_s:8.2f} s  {sighting.verdict.product or '?':28} {where}{'' if replayed.is_same else other}"
-                )
+                product = item.identification.product or "?"
+                print(f"{time_s:8.2f} s  {product:28} {where}{'' if replayed.is_same else other}")
     print(f"Items: {items}. Decided as the station did: {same}.", file=sys.stderr)

@@ -57,7 +57,7 @@ def study(
     import cv2
 
     from sorter.files import replacing
-    from sorter.vision.model import write_model
+    from sorter.identify.model import write_model
 
     with train_extra():
         from sorter.studies.bench import Bench
@@ -81,7 +81,7 @@ def study(
                 f"This study needs just the folders {' and '.join(sorted(plan.products))}. Check {photos}."
             )
         table_file = stack.enter_context(replacing(out / "table.csv"))
-        full_run_s = sum(estimate_s(bench.syllabus(recipe), recipe, device) for recipe in plan.recipes().values())
+        full_run_s = sum(estimate_s(bench.dataset(recipe), recipe, device) for recipe in plan.recipes().values())
         full_run = f"The full run takes about {_duration(full_run_s)} of training on this machine."
         print(full_run, file=sys.stderr, flush=True)
         entrants = []
@@ -114,7 +114,7 @@ def explain(
     """Show what each convolution of a model responds to in a crop."""
     from sorter.evaluation.measure import turned
     from sorter.files import read_picture
-    from sorter.vision.model import read_model
+    from sorter.identify.model import read_model
 
     if output.suffix.lower() != ".png":
         raise BadInputError(f"The picture {output} is a PNG. End its name with .png.")

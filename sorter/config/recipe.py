@@ -63,7 +63,7 @@ class Recipe(Settings):
 
     @property
     def can_refuse(self) -> bool:
-        """Forgeries are what teach "not one of mine"."""
+        """Synthetic negatives are what teach "not one of mine"."""
         return self.forged_share > 0
 
     @model_validator(mode="after")

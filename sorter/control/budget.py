@@ -11,8 +11,8 @@ PICTURE_DRIFT = 0.005  # of the distance, where the belt's position comes from t
 class Delays:
     """As measured on the running devices."""
 
-    camera_doubt_s: float = 0.0
-    link_doubt_s: float = 0.0
+    camera_uncertainty_s: float = 0.0
+    link_uncertainty_s: float = 0.0
     exchange_s: float = 0.0  # one request and its reply
 
     @property
@@ -27,7 +27,7 @@ def position_errors_mm(config: StationConfig, gate: GateConfig, speed_mm_s: floa
     return {
         "allowance": belt.position_error_mm,
         "carton height": NEAR_AXIS * belt.length_mm * belt.tallest_carton_mm / belt.camera_height_mm,
-        "camera delay": speed_mm_s * delays.camera_doubt_s,
-        "link delay": speed_mm_s * delays.link_doubt_s,
+        "camera delay": speed_mm_s * delays.camera_uncertainty_s,
+        "link delay": speed_mm_s * delays.link_uncertainty_s,
         "drift": 0 if config.has_encoder else PICTURE_DRIFT * gate.from_camera_mm,
     }

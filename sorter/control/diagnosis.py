@@ -1,6 +1,6 @@
 """Which fault a link's error, or a PLC's stop bits, amount to."""
 
-from sorter.control.registers import Status, Stop
+from sorter.control.messages import Status, Stop
 from sorter.errors import NoFailsafeError, SorterError, WrongMapError
 from sorter.faults import Fault
 

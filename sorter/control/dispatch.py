@@ -1,4 +1,4 @@
-"""Takes each sighting to exactly one outcome: plans its stroke, has the PLC make it, and learns the result."""
+"""Takes each item to exactly one outcome: plans its stroke, has the PLC make it, and learns the result."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from sorter.config.station import StationConfig
 from sorter.control.budget import Delays
 from sorter.control.gates import Gates, Report
-from sorter.control.lanes import Lanes
+from sorter.control.messages import Command, Kind, Result
 from sorter.control.plan import Stroke, clear_around, plan_stroke
-from sorter.control.registers import Command, Kind, Result
-from sorter.records import Obstacle, Outcome, Reason, Sighting, Span
+from sorter.records import Obstacle, Outcome, Reason, Span, TrackedItem
 
 NOTICEABLE = 0.015  # of the view: how much nearer a neighbour must prove before a command is taken back
 
@@ -33,7 +32,7 @@ REASON_FOR: dict[Result | None, Reason | None] = {
 
 @dataclass(slots=True)
 class Order:
-    sighting: Sighting
+    item: TrackedItem
     lane: int
     promised_clear: Span | None = None  # what the PLC was told, once it was
     cancelled_for: Reason | None = None
@@ -41,28 +40,26 @@ class Order:
 
 
 class Dispatcher:
-    def __init__(self, config: StationConfig, gates: Gates, lanes: Lanes) -> None:
+    def __init__(self, config: StationConfig, gates: Gates) -> None:
         self.outcomes: list[Outcome] = []
-        self._config, self._driver, self._lanes = config, gates, lanes
+        self._config, self._driver = config, gates
         self._gates = {gate.lane: gate for gate in config.gates}
         self._orders: dict[int, Order] = {}
         self._distrust = (-math.inf, Reason.NO_PLC)
         self._top_speed_mm_s = 0.0
 
-    def take(self, sighting: Sighting, held_for: Reason | None = None) -> None:
-        """`held_for` sends it to reject, whatever it is."""
-        product = sighting.verdict.product
-        lane = held_for or (self._lanes.admit(product) if product else sighting.verdict.reason)
+    def take(self, item: TrackedItem, lane: int | Reason) -> None:
+        """With a reason in place of a lane, the item runs to reject."""
         if isinstance(lane, int):
-            self._orders[sighting.id] = Order(sighting, lane)
-            self.outcomes.append(Outcome(sighting, None, Reason.UNCONFIRMED, lane, is_final=False))
+            self._orders[item.id] = Order(item, lane)
+            self.outcomes.append(Outcome(item, None, Reason.UNCONFIRMED, lane, is_final=False))
             self._reject_distrusted()
         else:
-            self.outcomes.append(Outcome(sighting, None, lane))
+            self.outcomes.append(Outcome(item, None, lane))
 
     def bound_for(self, lane: int) -> set[str | None]:
         """The products that are on their way there."""
-        return {order.sighting.verdict.product for order in self._orders.values() if order.lane == lane}
+        return {order.item.identification.product for order in self._orders.values() if order.lane == lane}
 
     def distrust(self, until_mm: float, reason: Reason) -> None:
         """Whatever starts before this place on the belt may no longer be where it was seen."""
@@ -72,9 +69,9 @@ class Dispatcher:
     def recall(self, from_mm: float, reason: Reason) -> None:
         """Takes back the commands for what ends after this place on the belt."""
         for order in list(self._orders.values()):
-            if order.promised_clear and not order.cancelled_for and order.sighting.span.tail_mm > from_mm:
+            if order.promised_clear and not order.cancelled_for and order.item.span.tail_mm > from_mm:
                 order.cancelled_for = reason
-                self.hear(self._driver.cancel(order.sighting.id))
+                self.hear(self._driver.cancel(order.item.id))
 
     def plan(
         self,
@@ -91,12 +88,12 @@ class Dispatcher:
         for order in list(self._orders.values()):
             if order.promised_clear is None:
                 around = obstacles()
-                if _has_moved(order.sighting, around):
+                if _has_moved(order.item, around):
                     self._close(order, Reason.MOVED)
                     continue
-                clear = clear_around(order.sighting, around)
+                clear = clear_around(order.item, around)
                 plan = plan_stroke(
-                    order.sighting.span,
+                    order.item.span,
                     clear,
                     self._gates[order.lane],
                     self._config,
@@ -109,13 +106,13 @@ class Dispatcher:
                     self._close(order, plan)
                 elif plan is not None:
                     order.promised_clear = plan.clear
-                    self._driver.send(order.sighting.id, _command(plan, to_count, stop_count))
-            elif order.sighting.span.tail_mm > watched_mm and not order.cancelled_for:
+                    self._driver.send(order.item.id, _command(plan, to_count, stop_count))
+            elif order.item.span.tail_mm > watched_mm and not order.cancelled_for:
                 if order.checked_against is not (around := obstacles()):
-                    order.cancelled_for = self._disturbance(order.sighting, order.promised_clear, around)
+                    order.cancelled_for = self._disturbance(order.item, order.promised_clear, around)
                     order.checked_against = around
                 if order.cancelled_for:
-                    self.hear(self._driver.cancel(order.sighting.id))
+                    self.hear(self._driver.cancel(order.item.id))
 
     def hear(self, reports: Iterable[Report]) -> None:
         for item_id, result in reports:
@@ -127,10 +124,10 @@ class Dispatcher:
                 reason = (result is Result.CANCELLED and order.cancelled_for) or REASON_FOR[result]
                 self._close(order, reason, None if result in (None, Result.CANCELLED) else result)
 
-    def _disturbance(self, sighting: Sighting, promised: Span, obstacles: list[Obstacle]) -> Reason | None:
-        if _has_moved(sighting, obstacles):
+    def _disturbance(self, item: TrackedItem, promised: Span, obstacles: list[Obstacle]) -> Reason | None:
+        if _has_moved(item, obstacles):
             return Reason.MOVED
-        clear, error_mm = clear_around(sighting, obstacles), NOTICEABLE * self._config.belt.length_mm
+        clear, error_mm = clear_around(item, obstacles), NOTICEABLE * self._config.belt.length_mm
         if clear.lead_mm > promised.lead_mm + error_mm or clear.tail_mm < promised.tail_mm - error_mm:
             return Reason.TOO_CLOSE
         return None
@@ -138,17 +135,17 @@ class Dispatcher:
     def _reject_distrusted(self) -> None:
         until_mm, reason = self._distrust
         for order in list(self._orders.values()):
-            if order.promised_clear is None and order.sighting.span.lead_mm < until_mm:
+            if order.promised_clear is None and order.item.span.lead_mm < until_mm:
                 self._close(order, reason)
 
     def _close(self, order: Order, reason: Reason | None, result: Result | None = None) -> None:
-        del self._orders[order.sighting.id]
+        del self._orders[order.item.id]
         lane, plc_said = None if reason else order.lane, result.name.lower() if result else None
-        self.outcomes.append(Outcome(order.sighting, lane, reason, order.lane, plc_said))
+        self.outcomes.append(Outcome(order.item, lane, reason, order.lane, plc_said))
 
 
-def _has_moved(sighting: Sighting, obstacles: list[Obstacle]) -> bool:
-    return any(obstacle.item_id == sighting.id and obstacle.has_moved for obstacle in obstacles)
+def _has_moved(item: TrackedItem, obstacles: list[Obstacle]) -> bool:
+    return any(obstacle.item_id == item.id and obstacle.has_moved for obstacle in obstacles)
 
 
 def _command(stroke: Stroke, to_count: Callable[[float], int], stop_count: int) -> Command:

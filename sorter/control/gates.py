@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from sorter.control.registers import Command, Result, Status, Stop
+from sorter.control.messages import Command, Result, Status, Stop
 
 # An item's id, and what was done about it. None means that anything may have happened.
 Report = tuple[int, Result | None]

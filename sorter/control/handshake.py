@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 
 from sorter.control.gates import Motion, Output, Report
-from sorter.control.registers import Command, Kind, Result, Status, Stop, encode_block
+from sorter.control.messages import Command, Kind, Result, Status, Stop, encode_block
 
 NO_COMMAND = Command(Kind.NONE)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from sorter.config.station import GateConfig, StationConfig
 from sorter.control.budget import Delays, position_errors_mm
-from sorter.records import Obstacle, Reason, Sighting, Span
+from sorter.records import Obstacle, Reason, Span, TrackedItem
 
 FURTHEST_CLEAR_MM = 20_000  # keeps counts far from where they wrap
 HELD_BACK = 0.03  # of the view's length
@@ -30,7 +30,7 @@ class Stroke:
         )
 
 
-def clear_around(item: Sighting, obstacles: Iterable[Obstacle]) -> Span:
+def clear_around(item: TrackedItem, obstacles: Iterable[Obstacle]) -> Span:
     """The belt around an item that holds nothing else. It is shorter than the item if something overlaps."""
     lead_mm, tail_mm = item.span.lead_mm - FURTHEST_CLEAR_MM, item.span.tail_mm + FURTHEST_CLEAR_MM
     for obstacle in obstacles:

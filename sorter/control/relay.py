@@ -6,8 +6,9 @@ A stroke is settled a little ahead and handed to the link as a pulse, so a slow 
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from sorter.belt.encoder import counts_between
 from sorter.control.gates import Motion, Output, Pulse, Report
-from sorter.control.registers import Command, Result, Status, Stop, counts_between
+from sorter.control.messages import Command, Result, Status, Stop
 
 AHEAD_S = 0.06
 LEASE_S = 1.0  # no pulse is promised for longer, so a hung core cannot hold a gate out

@@ -99,8 +99,8 @@ class AravisCamera:
 
     def _read(self, stream: Any, exposure_s: float) -> Generator[Frame, None, None]:
         clock, good_s, wall_less_ours_s = CameraClock(tick_s=None), time.monotonic(), time.time() - time.monotonic()
-        patience_s = SILENCE_S + 2 / (self._config.frames_per_s or 10)
-        while time.monotonic() - good_s < patience_s:
+        timeout_s = SILENCE_S + 2 / (self._config.frames_per_s or 10)
+        while time.monotonic() - good_s < timeout_s:
             if (buffer := stream.timeout_pop_buffer(100_000)) is None:
                 continue
             try:
@@ -115,13 +115,13 @@ class AravisCamera:
                         stream.push_buffer(waiting)
                     continue
                 arrived_s = buffer.get_system_timestamp() / 1e9 - wall_less_ours_s
-                if not 0 <= good_s - arrived_s + 0.002 < patience_s:
+                if not 0 <= good_s - arrived_s + 0.002 < timeout_s:
                     continue
-                time_s, doubt_s = clock.stamp(buffer.get_timestamp(), arrived_s)
+                time_s, uncertainty_s = clock.stamp(buffer.get_timestamp(), arrived_s)
                 image_bgr = _picture(buffer)
             finally:
                 stream.push_buffer(buffer)
-            yield Frame(image_bgr, time_s - exposure_s / 2, doubt_s)
+            yield Frame(image_bgr, time_s - exposure_s / 2, uncertainty_s)
         lost = f" {self.incomplete_frames} were incomplete: see net.core.rmem_max." if self.incomplete_frames else ""
         raise DeviceError(f"{self._name} sends no whole frames.{lost}")
 

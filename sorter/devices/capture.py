@@ -32,10 +32,10 @@ class RtspCamera:
             clock, fresh_s = CameraClock(tick_s=0.001), time.monotonic()
             while capture.grab():
                 arrived_s = time.monotonic()
-                time_s, doubt_s = clock.stamp(capture.get(cv2.CAP_PROP_POS_MSEC), arrived_s)
+                time_s, uncertainty_s = clock.stamp(capture.get(cv2.CAP_PROP_POS_MSEC), arrived_s)
                 if arrived_s - time_s < MOST_LAG_S and (read := capture.retrieve())[0]:
                     fresh_s = arrived_s
-                    yield Frame(read[1], time_s, doubt_s)
+                    yield Frame(read[1], time_s, uncertainty_s)
                 elif arrived_s - fresh_s > MOST_LAGGING_S:
                     raise DeviceError(
                         f"{self._address} runs behind, or cannot be decoded. Lower its frame rate or size."

@@ -22,7 +22,7 @@ class CameraClock:
         self._lags: deque[tuple[float, float]] = deque()
 
     def stamp(self, ticks: float, arrived_s: float) -> tuple[float, float]:
-        """The frame's time and its doubt."""
+        """The frame's time and its uncertainty."""
         time_s, lag_s = arrived_s, 0.0
         if self._last:
             last_ticks, last_s, last_arrived_s = self._last

@@ -19,7 +19,7 @@ ILLEGAL_ADDRESS = 2
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # it would log each failed try; we log a fault once
 
 
-def patience_s(config: PlcConfig) -> float:
+def reply_timeout_s(config: PlcConfig) -> float:
     """For a reply, beyond its bytes' own time."""
     return 0.1 + 3 * config.scan_ms / 1000
 
@@ -54,7 +54,7 @@ class Modbus:
         self.byte_s = bits / config.baud if config.baud and config.link != "tcp" else 0.0
         self._config, self._unit = config, config.unit_id
         slowest_byte_s = self.byte_s or (config.link != "tcp") * bits / 9600
-        timeout_s = patience_s(config) + LONGEST_EXCHANGE_BYTES * slowest_byte_s
+        timeout_s = reply_timeout_s(config) + LONGEST_EXCHANGE_BYTES * slowest_byte_s
         self._sent = b""
         self._client: ModbusSerialClient | ModbusTcpClient
         if config.device and config.baud and config.link == "rtu":

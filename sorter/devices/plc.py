@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Protocol
 
+from sorter.belt.encoder import LONGEST_GAP_S
 from sorter.config.devices import PlcConfig
 from sorter.control.gates import Output, Reading
-from sorter.control.odometer import LONGEST_GAP_S
-from sorter.control.registers import BLOCK_REGISTERS, COMMAND_OFFSET, STATUS_OFFSET, decode_status
-from sorter.devices.modbus import Bus, patience_s
+from sorter.control.messages import BLOCK_REGISTERS, COMMAND_OFFSET, STATUS_OFFSET, decode_status
+from sorter.devices.modbus import Bus, reply_timeout_s
 from sorter.errors import DeviceError, WrongMapError
 
 HEARTBEAT_S = 0.2  # the PLC misses it after 1 s
@@ -38,7 +38,7 @@ class PlcLink:
         if not output.rest_until_s:
             return IDLE_POLL_S
         # Even with one reply lost, the readings must stay near enough for the belt's position to be kept.
-        spare_s = LONGEST_GAP_S - patience_s(self._config) - IDLE_POLL_S - 0.012
+        spare_s = LONGEST_GAP_S - reply_timeout_s(self._config) - IDLE_POLL_S - 0.012
         return max(IDLE_POLL_S, min(RESTING_POLL_S, spare_s)) if self._is_sorter_plc else IDLE_POLL_S
 
     def step(self, output: Output) -> Reading:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sorter.config.devices import RelayConfig
 from sorter.config.station import StationConfig
 from sorter.control.gates import Output, Pulse, Reading
-from sorter.control.registers import Status, Stop
+from sorter.control.messages import Status, Stop
 from sorter.devices.modbus import Bus
 from sorter.devices.plc import IDLE_POLL_S, Link, PlcLink, timed_read
 from sorter.errors import DeviceError, NoFailsafeError

@@ -12,12 +12,12 @@ import numpy as np
 from sorter.config.product import size_of
 from sorter.errors import BadInputError
 from sorter.files import photos_by_product, pictures_in, read_picture
+from sorter.identify.evidence import draw_evidence
+from sorter.identify.preprocess import GROUND_BGR, fingerprint, framed
+from sorter.identify.recognise import CropResult, Recogniser
+from sorter.identify.sizes import Scale, true_scale
 from sorter.parallel import in_order
 from sorter.records import Array, Reason
-from sorter.vision.evidence import draw_evidence
-from sorter.vision.preprocess import GROUND_BGR, fingerprint, framed
-from sorter.vision.recognise import Opinion, Recogniser
-from sorter.vision.sizes import Scale, true_scale
 
 ANGLES_DEG = (0, 15, 30, 45, 60, 75, 90)
 MOST_TURNED = 100  # photos that are tried at every angle
@@ -93,7 +93,7 @@ class Evaluation:
         return Counter((trial.truth, trial.named) for trial in self.taught + self.untaught)
 
     def trade_off(self) -> list[tuple[float, float, float]]:
-        """For shifts of the threshold: (shift, share turned away, share of the untaught let through)."""
+        """For shifts of the threshold: (shift, share of false rejects, share of the untaught let through)."""
 
         def passing(trials: list[Trial], shift: float) -> float:
             return sum(trial.only_score_decides and trial.margin >= shift for trial in trials) / max(1, len(trials))
@@ -133,17 +133,17 @@ def measure(
         raise BadInputError(
             f"No folder in {folder} has the name of a taught product. The model knows: {', '.join(known)}."
         )
-    strangers = pictures_in(untaught) if untaught else []
-    if untaught and not strangers:
+    unknown_items = pictures_in(untaught) if untaught else []
+    if untaught and not unknown_items:
         raise BadInputError(f"{untaught} holds no pictures. Check the path.")
-    if both := {path.resolve() for path in strangers} & {
+    if both := {path.resolve() for path in unknown_items} & {
         p.resolve() for n in photos.keys() & set(known) for p in photos[n]
     }:
         raise BadInputError(f"{min(both)} is among the taught and the untaught. Give --untaught a folder of its own.")
     notes = [f"{name} was never taught, so its photos count as untaught." for name in photos if name not in known]
     notes += [f"{name} has no test photos, so it was not measured." for name in known if name not in photos]
     sizes_mm = {name: size_mm for output in recogniser.card.outputs for name, size_mm in output.sizes_mm.items()}
-    jobs: dict[Path, tuple[str | None, Scale | None]] = dict.fromkeys(strangers, (None, None))
+    jobs: dict[Path, tuple[str | None, Scale | None]] = dict.fromkeys(unknown_items, (None, None))
     for name, paths in photos.items():
         # A photo has no scale, so the carton is taken to be the size that its product should be.
         size_mm = size_of(folder / name) or sizes_mm.get(name)
@@ -159,8 +159,8 @@ def measure(
 
     def try_turned(trial: Trial) -> list[bool]:
         photo_bgr = read_picture(trial.path)
-        opinions = (recogniser.look_at_photo(turned(photo_bgr, angle), trial.scale) for angle in ANGLES_DEG)
-        return [opinion.product == trial.truth for opinion in opinions]
+        results = (recogniser.look_at_photo(turned(photo_bgr, angle), trial.scale) for angle in ANGLES_DEG)
+        return [result.product == trial.truth for result in results]
 
     problems = []
     for done in in_order(try_photo, jobs):
@@ -190,9 +190,9 @@ def measure(
     return Evaluation(taught, [trial for trial in trials if not trial.truth], by_angle, worst, notes)
 
 
-def _trial(path: Path, truth: str | None, scale: Scale | None, opinion: Opinion) -> Trial:
-    only_score_decides = opinion.product is not None or (opinion.margin < 0 and opinion.differing <= 1)
-    return Trial(path, truth, opinion.product, opinion.reason, opinion.margin, only_score_decides, scale)
+def _trial(path: Path, truth: str | None, scale: Scale | None, result: CropResult) -> Trial:
+    only_score_decides = result.product is not None or (result.margin < 0 and result.differing <= 1)
+    return Trial(path, truth, result.product, result.reason, result.margin, only_score_decides, scale)
 
 
 def turned(photo_bgr: Array, angle_deg: float) -> Array:

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 import cv2
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from sorter.config.station import StationConfig
 from sorter.control.gates import Reading
@@ -34,8 +34,10 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 
 
 class KeptLook(BaseModel):
+    model_config = ConfigDict(populate_by_name=True)
+
     time_s: float
-    doubt_s: float
+    uncertainty_s: float = Field(alias="doubt_s")
     belt_mm: float
     size_px: tuple[int, int]
     trouble: Fault | None
@@ -96,9 +98,9 @@ class BlackBox:
         self._reel(reading.received_s).events.append(reading)
 
     def keep_outcome(self, outcome: Outcome) -> None:
-        sighting = outcome.sighting
-        decision = Decision(time_s=sighting.time_s, product=sighting.verdict.product, decision=outcome.decision)
-        self._reels[-1].decisions.append((sighting.id, decision))
+        item = outcome.item
+        decision = Decision(time_s=item.time_s, product=item.identification.product, decision=outcome.decision)
+        self._reels[-1].decisions.append((item.id, decision))
 
     def keep_look(self, look: Look) -> None:
         frame, pictures, places_px = look.frame, [look.cells_bgr], []
@@ -117,7 +119,7 @@ class BlackBox:
         reel.events.append(
             KeptLook(
                 time_s=frame.time_s,
-                doubt_s=frame.doubt_s,
+                uncertainty_s=frame.uncertainty_s,
                 belt_mm=look.belt_mm,
                 size_px=frame.image_bgr.shape[1::-1],
                 trouble=look.trouble,
@@ -155,7 +157,7 @@ def pack(reels: Sequence[Reel], circumstances: Circumstances) -> bytes:
     )
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
-        archive.writestr("contents.json", contents.model_dump_json(), zipfile.ZIP_DEFLATED)
+        archive.writestr("contents.json", contents.model_dump_json(by_alias=True), zipfile.ZIP_DEFLATED)
         for name in ("planes", "peaks", "bare") if memory else ():
             with archive.open(f"belt/{name}.npy", "w") as member:
                 np.save(member, getattr(memory, name))
@@ -180,7 +182,7 @@ class Saved:
             image_bgr = _spread(next(pictures), view, event.size_px)
             for (left, top), patch in zip(event.patches_at_px, pictures, strict=False):
                 image_bgr[top : top + patch.shape[0], left : left + patch.shape[1]] = patch
-            yield Frame(image_bgr, event.time_s, event.doubt_s), event
+            yield Frame(image_bgr, event.time_s, event.uncertainty_s), event
 
 
 def unpack(path: Path) -> Saved:

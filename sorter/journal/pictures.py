@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from sorter.files import read_picture
+from sorter.identify.evidence import draw_evidence
 from sorter.records import Array, Evidence
-from sorter.vision.evidence import draw_evidence
 
 
 def picture_name(record_id: int) -> str:

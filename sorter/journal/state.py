@@ -15,7 +15,7 @@ import numpy as np
 from sorter.config.station import StationConfig
 from sorter.errors import BadInputError, SorterError
 from sorter.files import replacing
-from sorter.vision.mount import Landmarks
+from sorter.vision.camera_shift import Landmarks
 
 
 class State:

@@ -96,12 +96,12 @@ class Journal:
         self.database.close()
 
     def _write_carton(self, outcome: Outcome, values: Sequence[object]) -> int | None:
-        marks, item = ", ".join("?" * len(values)), outcome.sighting.id
+        marks, item = ", ".join("?" * len(values)), outcome.item.id
         if outcome.is_final:
             self.database.execute("DELETE FROM underway WHERE item = ?", [item])
             return self.database.execute(f"INSERT INTO cartons ({CARTON_COLUMNS}) VALUES ({marks})", values).lastrowid
         self.database.execute(f"REPLACE INTO underway (item, {CARTON_COLUMNS}) VALUES (?, {marks})", [item, *values])
-        in_lane = [outcome.bound_for, outcome.sighting.verdict.product]
+        in_lane = [outcome.bound_for, outcome.item.identification.product]
         self.database.execute("INSERT OR IGNORE INTO lane_contents VALUES (?, ?)", in_lane)
         return None
 
@@ -113,7 +113,7 @@ class Journal:
 
 
 def _values(outcome: Outcome, to_wall_s: float) -> list[object]:
-    sighting, verdict = outcome.sighting, outcome.sighting.verdict
-    seen = [round(sighting.time_s + to_wall_s, 3), verdict.product, round(verdict.confidence, 4)]
+    item, identification = outcome.item, outcome.item.identification
+    seen = [round(item.time_s + to_wall_s, 3), identification.product, round(identification.confidence, 4)]
     fate = [outcome.lane, outcome.reason, outcome.bound_for, outcome.plc_said]
-    return [*seen, *map(round, sighting.size_mm), *fate, sighting.model]
+    return [*seen, *map(round, item.size_mm), *fate, item.model]

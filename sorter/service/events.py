@@ -34,7 +34,7 @@ class Publisher:
         client.reconnect_delay_set(1, 4)
         client.on_publish = lambda _client, _data, number, *_: self._acknowledged.add(number)
         client.on_connect = lambda _client, _data, _flags, code, _: self._on_connect(code.is_failure, str(code))
-        with suppress(sqlite3.Error, BadInputError):  # the scribe tells of that
+        with suppress(sqlite3.Error, BadInputError):  # the journal writer tells of that
             self._journal().close()
 
     def publish(self) -> Iterator[None]:

@@ -31,8 +31,8 @@ from sorter.journal.state import State
 from sorter.journal.writer import FaultChange, LaneCleared
 from sorter.records import Frame, Outcome
 from sorter.service.faultlog import FaultLog, changes_between
-from sorter.service.programme import load_programme
-from sorter.service.scribe import Scribe
+from sorter.service.journal_writer import JournalWriter
+from sorter.service.loading import load_plan
 from sorter.service.timings import Timings
 from sorter.service.workers import Workers, notify
 from sorter.station import CYCLE_S, Station, gates_for
@@ -40,7 +40,7 @@ from sorter.vision.look import Look
 
 RETRY_S, REPORT_S = 0.25, 0.1
 SHUTDOWN_S = 1.0  # to learn from the PLC what became of the cartons on their way
-CORE_PATIENCE_S, DEVICE_PATIENCE_S, DISK_PATIENCE_S = 3.0, 30.0, 120.0
+CORE_TIMEOUT_S, DEVICE_TIMEOUT_S, DISK_TIMEOUT_S = 3.0, 30.0, 120.0
 BLACK_BOX_EVERY_S = 300  # for one kind of fault
 LIVE_SETTINGS = {"routes", "model", "damage_model", "allow_strangers"}
 
@@ -57,12 +57,14 @@ class Service:
         self.timings = Timings()
         self.counts: Counter[tuple[object, ...]] = Counter()  # by product, lane and reason
         self.last_look: Look | None = None
-        self.on_sighting: Callable[[Outcome], object] | None = None  # in the core's thread, with its picture
-        programme, self._camera = load_programme(config), open_camera(config.camera)
+        self.on_outcome: Callable[[Outcome], object] | None = None  # in the core's thread, with its picture
+        plan, self._camera = load_plan(config), open_camera(config.camera)
         self.warnings: dict[Fault, str] = {}
-        self.scribe = Scribe(state, config, self.warnings)
+        self.journal_writer = JournalWriter(state, config, self.warnings)
         gates, self._landmarks = gates_for(config, lambda: secrets.randbits(16)), state.landmarks(config)
-        self.station = Station(config, programme, gates, time.monotonic(), self.scribe.lane_contents, self._landmarks)
+        self.station = Station(
+            config, plan, gates, time.monotonic(), self.journal_writer.lane_contents, self._landmarks
+        )
         self._box, self._boxed_s = BlackBox(self.station.watcher.view), dict.fromkeys(Fault, -BLACK_BOX_EVERY_S * 1.0)
         self._looks: list[Look] = []
         self.station.watcher.on_look = self._looks.append
@@ -84,19 +86,19 @@ class Service:
         sys.setswitchinterval(0.001)  # the longest that one thread's Python can keep another waiting
         gc.freeze()  # or each full collection would go through all that was imported, for as long as a frame lasts
         start, fault_log = self.workers.start, FaultLog(time.monotonic())
-        core, link = start("core", self._run_core, CORE_PATIENCE_S), start("link", self._run_link, DEVICE_PATIENCE_S)
-        start("camera", self._run_camera, DEVICE_PATIENCE_S)
-        records = start("journal", self.scribe.write_records, DISK_PATIENCE_S)
-        start("files", self.scribe.do_chores, DISK_PATIENCE_S)
+        core, link = start("core", self._run_core, CORE_TIMEOUT_S), start("link", self._run_link, DEVICE_TIMEOUT_S)
+        start("camera", self._run_camera, DEVICE_TIMEOUT_S)
+        records = start("journal", self.journal_writer.write_records, DISK_TIMEOUT_S)
+        start("files", self.journal_writer.do_chores, DISK_TIMEOUT_S)
         notify("READY=1")
         log.info("ready")
 
         def report() -> None:
             while self._fault_changes:
                 fault_log.tell(self._fault_changes.popleft())
-            while self.scribe.recorded:
-                record_id, outcome = self.scribe.recorded.popleft()
-                self.counts[outcome.sighting.verdict.product, outcome.lane, outcome.reason] += 1
+            while self.journal_writer.recorded:
+                record_id, outcome = self.journal_writer.recorded.popleft()
+                self.counts[outcome.item.identification.product, outcome.lane, outcome.reason] += 1
                 on_record(record_id, outcome)
 
         try:
@@ -109,11 +111,11 @@ class Service:
             self.stop()
             core.join(SHUTDOWN_S + 1)
             self._has_stopped = True
-            self.scribe.close()
+            self.journal_writer.close()
             link.join(1)
             records.join(5)
             with suppress(TimeoutError):
-                self.scribe.later(lambda: None).result(3)
+                self.journal_writer.later(lambda: None).result(3)
         report()
         if self.workers.failure:
             raise self.workers.failure
@@ -131,12 +133,12 @@ class Service:
         self._requests.append(answer)
         self._wake_core.set()
         try:
-            return future.result(CORE_PATIENCE_S)
+            return future.result(CORE_TIMEOUT_S)
         except TimeoutError:
             raise SorterError("The station is stopping.") from None
 
     def lane_cleared(self, lane: int) -> None:
-        self.ask(lambda station: self.scribe.add(LaneCleared(lane, station.lane_cleared(lane))))
+        self.ask(lambda station: self.journal_writer.add(LaneCleared(lane, station.lane_cleared(lane))))
 
     def save_black_box(self) -> object:
         return self.ask(lambda _: self._save_black_box("request")).result()
@@ -151,18 +153,18 @@ class Service:
                 key for key, value in config if key not in LIVE_SETTINGS and value != getattr(self.config, key)
             ]:
                 raise BadInputError(f"`{fixed[0]}` has changed in the station file, and that needs a restart.")
-            loaded.append((config, load_programme(config)))
+            loaded.append((config, load_plan(config)))
 
         with self._reloading:
             if edit:
                 edit(check)
             else:
                 check(load_station(self.state.station_file))
-            config, programme = loaded[-1]
-            self.ask(lambda station: station.change(programme))
+            config, plan = loaded[-1]
+            self.ask(lambda station: station.change(plan))
             self.config = config
             self.warnings.pop(Fault.BAD_RELOAD, None)
-        log.info("reloaded", model=programme.model)
+        log.info("reloaded", model=plan.model)
 
     def reload_or_warn(self) -> None:
         try:
@@ -221,22 +223,22 @@ class Service:
         self._looks.clear()
         for outcome in self.station.take_outcomes():
             self._box.keep_outcome(outcome)
-            self.scribe.add(outcome)
-            if self.on_sighting:
-                self.on_sighting(outcome)
+            self.journal_writer.add(outcome)
+            if self.on_outcome:
+                self.on_outcome(outcome)
         if faults != self._faults:
             self._note_faults(now_s, faults)
-        mount = self.station.watcher.mount
-        if mount and mount.landmarks and self._landmarks is None:
-            self._landmarks = mount.landmarks
-            if len(mount.landmarks.patches):
-                self.scribe.later(partial(self.state.keep_landmarks, self.config, mount.landmarks))
+        shift_monitor = self.station.watcher.mount
+        if shift_monitor and shift_monitor.landmarks and self._landmarks is None:
+            self._landmarks = shift_monitor.landmarks
+            if len(shift_monitor.landmarks.patches):
+                self.journal_writer.later(partial(self.state.keep_landmarks, self.config, shift_monitor.landmarks))
 
     def _note_faults(self, now_s: float, faults: dict[Fault, str]) -> None:
         before, self._faults = self._faults, faults
         for change in changes_between(before, faults, now_s):
             fault, detail, _ = change
-            self.scribe.add(change)
+            self.journal_writer.add(change)
             if not self.is_stopping:  # the journal must end each fault, but it has not cleared
                 self._fault_changes.append(change)
             is_grave = detail is not None and FAULTS[fault].effect in (Effect.STOP, Effect.REJECT_ALL)
@@ -246,9 +248,9 @@ class Service:
 
     def _save_black_box(self, cause: str) -> "Future[object]":
         circumstances = Circumstances.of(
-            self.config, self.station.programme.model, self.station.lanes.contents(), self.station.is_teaching
+            self.config, self.station.plan.model, self.station.lanes.contents(), self.station.is_teaching
         )
-        return self.scribe.keep_black_box(cause, partial(pack, self._box.snapshot(), circumstances))
+        return self.journal_writer.keep_black_box(cause, partial(pack, self._box.snapshot(), circumstances))
 
     def _run_camera(self) -> Iterator[None]:
         while not self.is_stopping:

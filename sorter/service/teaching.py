@@ -11,12 +11,12 @@ from typing import Any
 from sorter.config.edit import edit_station
 from sorter.errors import BadInputError, SorterError
 from sorter.files import SHIPPED_MODEL, folder_name, product_name, replacing, write_picture
+from sorter.identify.model import read_model
+from sorter.identify.selection import select
 from sorter.journal.pictures import crop_of, picture_name
-from sorter.records import Array, Outcome, Reason, Verdict
+from sorter.records import Array, Identification, Outcome, Reason
 from sorter.service.running import Service
 from sorter.service.trainer import Trainer
-from sorter.vision.model import read_model
-from sorter.vision.selection import select
 
 MOST_COLLECTED = 60
 TRUE_CROPS = (None, Reason.UNKNOWN, Reason.DAMAGED, Reason.WRONG_SIZE, Reason.VIEWS_DISAGREE)  # of one whole carton
@@ -27,11 +27,11 @@ class Teaching:
         self._service, self._state = service, service.state
         self._lock = threading.RLock()
         self._product: str | None = None
-        self._seen: list[Verdict] = []
+        self._seen: list[Identification] = []
         self._last_collection: dict[str, Any] | None = None
         self._trainer = Trainer(service.state)
         self._earlier_file = service.state.models / "earlier.json"
-        service.on_sighting = self._on_sighting
+        service.on_outcome = self._on_outcome
 
     def status(self) -> dict[str, Any]:
         return self._trainer.status() | {
@@ -113,7 +113,7 @@ class Teaching:
     def _products_in_use(self) -> list[str]:
         """None of the shipped model's until the line has sorted some: on a real line they are only examples."""
         is_in_use = self._service.config.model or self._service.ask(lambda station: station.lanes.contents())
-        return self._service.station.programme.recogniser.card.products if is_in_use else []
+        return self._service.station.plan.recogniser.card.products if is_in_use else []
 
     def _switch(self, model: Path | None, routes: dict[str, int]) -> None:
         service = self._service
@@ -149,15 +149,15 @@ class Teaching:
                 f"Photos of {self._product} are being collected. Finish on the page, or run `sorter teach discard`."
             )
 
-    def _on_sighting(self, outcome: Outcome) -> None:
-        verdict = outcome.sighting.verdict
+    def _on_outcome(self, outcome: Outcome) -> None:
+        identification = outcome.item.identification
         is_wanted = outcome.reason is Reason.TEACHING and len(self._seen) < MOST_COLLECTED
-        if is_wanted and verdict.evidence and verdict.reason in TRUE_CROPS:
-            self._seen.append(verdict)
+        if is_wanted and identification.evidence and identification.reason in TRUE_CROPS:
+            self._seen.append(identification)
 
-    def _keep_photos(self, product: str, seen: list[Verdict]) -> dict[str, Any]:
+    def _keep_photos(self, product: str, seen: list[Identification]) -> dict[str, Any]:
         # A few that are known as something else have strayed in. If most are, this is a sister product.
-        names = Counter(verdict.product for verdict in seen)
+        names = Counter(identification.product for identification in seen)
         strays = {name for name, count in names.items() if name not in (None, product) and 3 * count < len(seen)}
         crops: list[Array] = [each.evidence.crop_bgr for each in seen if each.evidence and each.product not in strays]
         kept, dropped = select(crops)

@@ -16,12 +16,12 @@ from typing import Any
 
 from sorter.errors import BadInputError, SorterError
 from sorter.files import SHIPPED_MODEL, folder_name, photos_by_product, write_picture
+from sorter.identify.model import read_model
 from sorter.journal.pictures import crop_of
 from sorter.journal.schema import connect
 from sorter.journal.state import State
 from sorter.journal.totals import last_rejects
 from sorter.records import Reason
-from sorter.vision.model import read_model
 
 RECENT_REJECTS = 300
 
@@ -72,9 +72,9 @@ class Trainer:
                 options = [f"--recipe={recipe}"] if recipe else options
                 options += ["--refuse", refuse] if (refuse := self._state.folder / "refuse").is_dir() else []
                 [trained] = self._sorter("train", self._state.photos, "-o", self.candidate, "--json", *options)
-                strangers = self._recent_strangers(Path(scratch, "strangers"))
+                unknown_items = self._recent_unknown_items(Path(scratch, "strangers"))
                 models = {"current": current or SHIPPED_MODEL, "new": self.candidate}
-                trials = {name: self._tried(model, strangers) for name, model in models.items()}
+                trials = {name: self._tried(model, unknown_items) for name, model in models.items()}
             facts = {key: trained[key] for key in ("held_out", "held_out_named")}
             self._status = {"training": "done", "advice": [each["text"] for each in trained["advice"]]} | facts | trials
         except (SorterError, OSError) as error:
@@ -87,7 +87,7 @@ class Trainer:
             if not (own := self._state.photos / folder_name(product)).exists():
                 shutil.copytree(folder / "teach" / product, own)
 
-    def _recent_strangers(self, folder: Path) -> Path | None:
+    def _recent_unknown_items(self, folder: Path) -> Path | None:
         filed = {path.stem for path in self._state.photos.glob("*/reject-*.png")}
         with closing(connect(self._state.folder)) as journal:
             rows = last_rejects(journal, RECENT_REJECTS)
@@ -97,13 +97,13 @@ class Trainer:
                     write_picture(folder / f"{row['id']}.png", crop_of(self._state.rejects, row["id"]))
         return folder if folder.is_dir() else None
 
-    def _tried(self, model: Path, strangers: Path | None) -> dict[str, Any]:
+    def _tried(self, model: Path, unknown_items: Path | None) -> dict[str, Any]:
         product_of = {
             str(path): name for name, paths in photos_by_product(self._state.photos).items() for path in paths
         }
         products: dict[str, Counter[str]] = {name: Counter(photos=0, named=0, wrong=0) for name in product_of.values()}
         passed = Counter(photos=0, named=0)
-        for line in self._sorter("classify", model, self._state.photos, *filter(None, [strangers]), "--json"):
+        for line in self._sorter("classify", model, self._state.photos, *filter(None, [unknown_items]), "--json"):
             if (own := product_of.get(line["image"])) is None:
                 passed.update(photos=1, named=int(line["product"] is not None))
             else:

@@ -17,7 +17,7 @@ LONGEST_TICK_S = 0.2  # time in which the whole process stood still counts again
 @dataclass
 class Worker:
     thread: threading.Thread
-    patience_s: float
+    timeout_s: float
     silent_s: float = 0.0
 
 
@@ -29,7 +29,7 @@ class Workers:
         self._workers: dict[str, Worker] = {}
         self._checked_s = self._pinged_s = time.monotonic()
 
-    def start(self, name: str, work: Callable[[], Iterator[None]], patience_s: float) -> threading.Thread:
+    def start(self, name: str, work: Callable[[], Iterator[None]], timeout_s: float) -> threading.Thread:
         def run() -> None:
             with suppress(OSError):  # for `top -H`
                 Path("/proc/thread-self/comm").write_text(name)
@@ -39,7 +39,7 @@ class Workers:
             except BaseException as error:  # noqa: BLE001 - the service raises it again
                 self.failure = self.failure or error
 
-        worker = self._workers[name] = Worker(threading.Thread(target=run, name=name, daemon=True), patience_s)
+        worker = self._workers[name] = Worker(threading.Thread(target=run, name=name, daemon=True), timeout_s)
         worker.thread.start()
         return worker.thread
 
@@ -49,7 +49,7 @@ class Workers:
         elapsed_s, self._checked_s = min(now_s - self._checked_s, LONGEST_TICK_S), now_s
         for name, worker in self._workers.items():
             worker.silent_s += elapsed_s
-            if worker.thread.is_alive() and worker.silent_s > worker.patience_s:
+            if worker.thread.is_alive() and worker.silent_s > worker.timeout_s:
                 self.failure = self.failure or SorterError(f"The {name} thread hangs. Start the station again.")
         if not self.failure and now_s - self._pinged_s > 0.5:
             self._pinged_s = now_s

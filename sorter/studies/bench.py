@@ -12,12 +12,12 @@ from sorter.config.recipe import Recipe
 from sorter.errors import BadInputError
 from sorter.evaluation.measure import Rate, rate, turned
 from sorter.files import photos_by_product, read_picture
+from sorter.identify.model import Model
+from sorter.identify.recognise import Recogniser
+from sorter.training.dataset import Dataset, prepare
 from sorter.training.loop import CollapseError, Step
 from sorter.training.photos import load_photos
-from sorter.training.syllabus import Syllabus, prepare
 from sorter.training.train import Options, train
-from sorter.vision.model import Model
-from sorter.vision.recognise import Recogniser
 
 TESTED_ONE_IN = 5  # of the photos, where they come with no test folder
 COMPARED_PX = 64  # the size at which copies of one photo are found
@@ -59,21 +59,21 @@ class Bench:
         count = min(len(tested), most_tested or len(tested))
         self.tested = [tested[index] for index in np.linspace(0, len(tested) - 1, count).astype(int)]
 
-    def syllabus(self, recipe: Recipe) -> Syllabus:
+    def dataset(self, recipe: Recipe) -> Dataset:
         """The photos are split here, before any is turned or copied."""
         whole = prepare(self._teach, None, recipe)
-        subjects = [
-            replace(subject, photos=[photo for photo in subject.photos if photo.path not in self._kept_out])
-            for subject in whole.subjects
+        classes = [
+            replace(product_class, photos=[photo for photo in product_class.photos if photo.path not in self._kept_out])
+            for product_class in whole.classes
         ]
-        return replace(whole, subjects=subjects)
+        return replace(whole, classes=classes)
 
     def enter(
         self, name: str, options: Options, angles_deg: Iterable[int], on_step: Callable[[int, int], None]
     ) -> Entrant:
         start_s = time.process_time()
         try:
-            training = train(self.syllabus(options.recipe), options, on_step)
+            training = train(self.dataset(options.recipe), options, on_step)
         except CollapseError as collapse:  # a result, to a study
             return Entrant(name, options.recipe, collapse.steps, time.process_time() - start_s, None, {}, None)
         teaching_cpu_s = time.process_time() - start_s
@@ -92,8 +92,8 @@ class Bench:
 
 def _test_folder(folder: Path, taught: dict[str, list[Path]]) -> list[tuple[str, Path]]:
     tested = photos_by_product(folder)
-    if strangers := tested.keys() - taught.keys():
-        raise BadInputError(f"{folder / min(strangers)} has no folder in teach. Add one, or remove it.")
+    if untaught := tested.keys() - taught.keys():
+        raise BadInputError(f"{folder / min(untaught)} has no folder in teach. Add one, or remove it.")
     # Names a photo that cannot be read, or that is on both sides, before any training.
     load_photos([_all_of(taught.values()), _all_of(tested.values())], COMPARED_PX)
     return [(name, path) for name, paths in tested.items() for path in paths]

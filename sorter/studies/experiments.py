@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sorter.config.recipe import Recipe, load_recipe
+from sorter.identify.recognise import GOOD
 from sorter.studies.bench import Entrant
 from sorter.studies.plots import Plot, bars, lines, matrix
 from sorter.studies.tables import Row
+from sorter.training.dataset import DAMAGED
 from sorter.training.network import parameter_count
-from sorter.training.syllabus import DAMAGED
-from sorter.vision.recognise import GOOD
 
 ANGLES_DEG = range(0, 360, 5)
 WORST_ANGLE_DEG = 45  # as far as can be from model B's four directions

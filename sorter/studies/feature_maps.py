@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import onnx
 import onnxruntime
 
+from sorter.identify.model import Model
+from sorter.identify.preprocess import framed, to_tensor
+from sorter.identify.recognise import Recogniser
 from sorter.records import Array
 from sorter.studies.plots import Plot, picture_rows
-from sorter.vision.model import Model
-from sorter.vision.preprocess import framed, to_tensor
-from sorter.vision.recognise import Recogniser
 
 # What may stand between a convolution and its activated maps. Rounding to 8 bits can be the ReLU itself.
 ON_THE_WAY = {"QuantizeLinear", "DequantizeLinear", "Add", "Relu", "Sigmoid"}

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from sorter.identify.align import CORNERS, NEARLY_SQUARE
+from sorter.identify.preprocess import GROUND_BGR
 from sorter.records import Array
-from sorter.vision.align import CORNERS, NEARLY_SQUARE
-from sorter.vision.preprocess import GROUND_BGR
 
 MOST_TILT_DEG = 15
 NOISE_LEVELS = 10

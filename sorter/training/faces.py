@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from sorter.identify.align import SIZE_PX, shrunk, turned_sketches
+from sorter.identify.template import MOST_AREA, Match, Template, laid_on
 from sorter.records import Array
 from sorter.training.photos import Photo
-from sorter.vision.align import SIZE_PX, shrunk, turned_sketches
-from sorter.vision.artwork import MOST_AREA, Artwork, Match, laid_on
 
 LEAST_TOLERANCE = 14  # grey levels: the station's camera is not the one that took the photos
 LEAST_LIMIT = 0.015  # of the face's area
@@ -23,21 +23,21 @@ PRINTED = 0.8  # photos of one print share at least this much of their fine deta
 
 @dataclass(frozen=True)
 class Face:
-    """An artwork and the photos that show it, with each one's figures against an artwork made without it."""
+    """A template and the photos that show it, with each one's figures against a template made without it."""
 
-    artwork: Artwork
+    template: Template
     photos: list[Photo]
     areas: list[float]
-    doubts: list[float]
+    mismatches: list[float]
     detail: float
 
 
 def learn_faces(photos: Sequence[Photo]) -> list[Face]:
     """No faces if the product has no fixed print. A photo that is like no other is in none of them."""
     if len(photos) == 1:
-        return [Face(_as_artwork(photos[0]), list(photos), [], [], 1)]
+        return [Face(_as_template(photos[0]), list(photos), [], [], 1)]
     faces = [_face(first, members) for first, members in _clusters(photos)]
-    faces = [face for face in faces if face.detail >= PRINTED - 0.8 / len(face.photos)]  # few make a rough artwork
+    faces = [face for face in faces if face.detail >= PRINTED - 0.8 / len(face.photos)]  # few make a rough template
     return faces if 2 * sum(len(face.photos) for face in faces) > len(photos) else []
 
 
@@ -46,23 +46,23 @@ def with_limits(faces_by_product: Sequence[Sequence[Face]]) -> list[list[Face]]:
     all_faces = [face for faces in faces_by_product for face in faces]
     all_areas = [area for face in all_faces for area in face.areas]
     common = np.quantile(all_areas or [MOST_AREA], [0.75, 0.98])
-    common_doubt = np.median([doubt for face in all_faces for doubt in face.doubts] or [0])
+    common_mismatch = np.median([mismatch for face in all_faces for mismatch in face.mismatches] or [0])
 
     def limited(face: Face) -> Face:
         usual, worst = np.maximum(common, np.quantile(face.areas or [0], [0.75, 1]))
         limit = LEAST_LIMIT + min(8 * usual, 2 * worst)  # one spoilt photo does not set it
         limit = limit if limit < LOOSEST_LIMIT else max(limit, MOST_AREA)
-        own_say = len(face.doubts) / (len(face.doubts) + 5)
-        usual_doubt = own_say * np.median(face.doubts or [0]) + (1 - own_say) * common_doubt
-        artwork = replace(face.artwork, limit=float(limit), usual_doubt=float(usual_doubt))
-        return replace(face, artwork=artwork)
+        own_say = len(face.mismatches) / (len(face.mismatches) + 5)
+        usual_mismatch = own_say * np.median(face.mismatches or [0]) + (1 - own_say) * common_mismatch
+        template = replace(face.template, limit=float(limit), usual_mismatch=float(usual_mismatch))
+        return replace(face, template=template)
 
     return [[limited(face) for face in faces] for faces in faces_by_product]
 
 
-def _as_artwork(photo: Photo) -> Artwork:
+def _as_template(photo: Photo) -> Template:
     tolerance = np.full((SIZE_PX, SIZE_PX), LEAST_TOLERANCE, np.uint8)
-    return Artwork(shrunk(photo.square_bgr, SIZE_PX), tolerance, photo.aspect)
+    return Template(shrunk(photo.square_bgr, SIZE_PX), tolerance, photo.aspect)
 
 
 def _most_typical(photos: Sequence[Photo]) -> Photo:
@@ -72,46 +72,46 @@ def _most_typical(photos: Sequence[Photo]) -> Photo:
     return some[int((likeness.clip(0) ** 4).sum(axis=0).argmax())]
 
 
-def _clusters(photos: Sequence[Photo]) -> list[tuple[Artwork, list[Photo]]]:
-    """Groups of photos that show the same face, each with a first guess at its artwork."""
-    clusters: list[tuple[Artwork, list[Photo]]] = []
+def _clusters(photos: Sequence[Photo]) -> list[tuple[Template, list[Photo]]]:
+    """Groups of photos that show the same face, each with a first guess at its template."""
+    clusters: list[tuple[Template, list[Photo]]] = []
     left, strays = list(photos), []
     for tries in range(2 * MOST_FACES):
         hopeless = tries >= 3 and sum(len(members) for _, members in clusters) < 2 * len(photos) / MOST_FACES
         if len(left) < 2 or len(clusters) == MOST_FACES or hopeless:
             break
         typical = _most_typical(left)
-        artwork = _as_artwork(typical)
-        matches = {photo: artwork.match(photo.square_bgr) for photo in left if photo is not typical}
+        template = _as_template(typical)
+        matches = {photo: template.match(photo.square_bgr) for photo in left if photo is not typical}
         areas = {photo: match.area for photo, match in matches.items() if match.could_be}
-        # Where photos are very alike, a small difference is another edition of the artwork.
+        # Where photos are very alike, a small difference is another edition of the print.
         radius = EDITION_AREA + 4 * np.quantile(list(areas.values()) or [0], 0.2)
         members = [typical, *(photo for photo, area in areas.items() if area < radius)]
-        artwork = _averaged(artwork, members)
+        template = _averaged(template, members)
         spread = np.median([areas[photo] for photo in members[1:]] or [0])
-        known = [match.area for other, _ in clusters if (match := other.match(artwork.picture_bgr)).could_be]
+        known = [match.area for other, _ in clusters if (match := other.match(template.picture_bgr)).could_be]
         is_new = min(known, default=np.inf) > EDITION_AREA + 10 * spread
         if is_new and len(members) >= (FEWEST_FOR_ANOTHER_FACE if clusters else 2):
-            clusters.append((artwork, members))
+            clusters.append((template, members))
         else:
             strays += members
         left = [photo for photo in left if photo not in members]
     for photo in strays + left if clusters else []:
         match, members = min(
-            ((known.match(photo.square_bgr), group) for known, group in clusters), key=lambda m: m[0].doubt
+            ((known.match(photo.square_bgr), group) for known, group in clusters), key=lambda m: m[0].mismatch
         )
         if match.could_be:
             members.append(photo)
     return clusters
 
 
-def _averaged(guess: Artwork, photos: Sequence[Photo]) -> Artwork:
+def _averaged(guess: Template, photos: Sequence[Photo]) -> Template:
     some = photos[:: 1 + len(photos) // MOST_AVERAGED]
     laid = [laid_on(guess.picture_bgr, photo.square_bgr, guess.aligner.fit(photo.square_bgr)) for photo in some]
     return replace(guess, picture_bgr=_median(laid))
 
 
-def _face(guess: Artwork, photos: list[Photo]) -> Face:
+def _face(guess: Template, photos: list[Photo]) -> Face:
     fits = [guess.aligner.fit(photo.square_bgr) for photo in photos]
     step = 1 + len(photos) // MOST_AVERAGED
     laid = {i: laid_on(guess.picture_bgr, photos[i].square_bgr, fits[i]) for i in range(0, len(photos), step)}
@@ -119,16 +119,18 @@ def _face(guess: Artwork, photos: list[Photo]) -> Face:
     pictures = [_median([laid[i] for i in laid if i // step % folds != fold]) for fold in range(folds)]
 
     def matches(tolerance: Array) -> list[Match]:
-        without = [Artwork(picture, tolerance, guess.aspect) for picture in pictures]
+        without = [Template(picture, tolerance, guess.aspect) for picture in pictures]
         return [without[i // step % folds].match(photo.square_bgr, fits[i]) for i, photo in enumerate(photos)]
 
     levels = np.quantile([match.levels for match in matches(guess.tolerance)], 0.6, axis=0, method="lower")
     tolerance = np.clip(2.5 * cv2.blur(levels, (5, 5)), LEAST_TOLERANCE, 255).astype(np.uint8)
     final = matches(tolerance)
-    doubts = [match.doubt for match in final]
+    mismatches = [match.mismatch for match in final]
     aspect = float(np.median([photo.aspect for photo in photos]))
-    artwork = Artwork(_median(list(laid.values())), tolerance, aspect, usual_doubt=float(np.median(doubts)))
-    return Face(artwork, photos, [match.area for match in final], doubts, float(np.median([m.detail for m in final])))
+    template = Template(_median(list(laid.values())), tolerance, aspect, usual_mismatch=float(np.median(mismatches)))
+    return Face(
+        template, photos, [match.area for match in final], mismatches, float(np.median([m.detail for m in final]))
+    )
 
 
 def _median(pictures: Sequence[Array]) -> Array:

@@ -11,13 +11,16 @@ from torch.optim import lr_scheduler
 
 from sorter.config.recipe import Recipe
 from sorter.errors import BadInputError, SorterError
-from sorter.training.lessons import Lessons
+from sorter.identify.preprocess import to_tensor
+from sorter.training.batch_sampler import BatchSampler
 from sorter.training.network import Network
-from sorter.vision.preprocess import to_tensor
 
 LAST_RATE_SHARE = 0.1  # where an exponential schedule ends
-PATIENT_EPOCHS = 15  # without a better accuracy, before the rate is halved
-DEAF_LOGITS, DEAF_STEPS = 1e-3, 50  # outputs that differ so little between pictures, for so long, do not come back
+PLATEAU_EPOCHS = 15  # without a better accuracy, before the rate is halved
+COLLAPSED_LOGITS, COLLAPSED_STEPS = (
+    1e-3,
+    50,
+)  # outputs that differ so little between pictures, for so long, do not come back
 
 
 class Step(NamedTuple):
@@ -44,23 +47,23 @@ def torch_device(name: str) -> torch.device:
 
 def fit(
     network: Network,
-    lessons: Lessons,
+    sampler: BatchSampler,
     steps: int,
     learning_rate: float,
     device: torch.device,
     on_step: Callable[[int, int], None],
 ) -> list[Step]:
-    recipe = lessons.recipe
+    recipe = sampler.recipe
     torch.backends.cudnn.deterministic = True
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser = _optimiser(network, recipe, learning_rate)
     done: list[Step] = []
-    adjust_rate = _schedule(optimiser, recipe, steps, lessons.steps_per_epoch, done)
+    adjust_rate = _schedule(optimiser, recipe, steps, sampler.steps_per_epoch, done)
     bf16 = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()  # emulated, it is slower than float
-    deaf_steps = 0
+    collapsed_steps = 0
     while len(done) < steps:
         start_s = time.monotonic()
-        squares, label_list = lessons.batch()
+        squares, label_list = sampler.batch()
         labels = torch.tensor(label_list, device=device)
         with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
             logits = network(torch.from_numpy(to_tensor(squares, recipe.levels)).to(device)).float()
@@ -75,8 +78,8 @@ def fit(
             Step(loss.item(), (logits.argmax(dim=1) == labels).float().mean().item(), time.monotonic() - start_s)
         )
         adjust_rate()
-        deaf_steps = deaf_steps + 1 if (logits - logits[0]).abs().max() < DEAF_LOGITS else 0
-        if deaf_steps == DEAF_STEPS:
+        collapsed_steps = collapsed_steps + 1 if (logits - logits[0]).abs().max() < COLLAPSED_LOGITS else 0
+        if collapsed_steps == COLLAPSED_STEPS:
             raise CollapseError("the network gives the same answer for every picture", done)
         on_step(len(done), steps)
     network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
@@ -102,7 +105,7 @@ def _schedule(
         case "constant":
             return lambda: None
         case "halving":
-            plateau = lr_scheduler.ReduceLROnPlateau(optimiser, "max", factor=0.5, patience=PATIENT_EPOCHS)
+            plateau = lr_scheduler.ReduceLROnPlateau(optimiser, "max", factor=0.5, patience=PLATEAU_EPOCHS)
 
             def after_each_epoch() -> None:
                 if len(done) % steps_per_epoch == 0:

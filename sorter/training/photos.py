@@ -8,8 +8,8 @@ from pathlib import Path
 from sorter.config.recipe import Framing
 from sorter.errors import BadInputError
 from sorter.files import read_picture
+from sorter.identify.preprocess import fingerprint, framed
 from sorter.records import Array
-from sorter.vision.preprocess import fingerprint, framed
 
 MIN_SIDE_PX = 16
 MOST_PROBLEMS_TOLD = 20

@@ -1,4 +1,4 @@
-"""From a syllabus to a model."""
+"""From a dataset to a model."""
 
 import hashlib
 import math
@@ -11,20 +11,20 @@ import torch
 
 from sorter.config.recipe import Recipe
 from sorter.errors import BadInputError, SorterError
+from sorter.identify.model import FORMAT_VERSION, Card, Model, Output, Preprocessing, TemplateFacts
+from sorter.identify.preprocess import to_tensor
+from sorter.identify.recognise import Recogniser
+from sorter.identify.runtime import Int8Network, log_odds_of
 from sorter.records import Array
 from sorter.training.augment import as_seen
+from sorter.training.batch_sampler import BatchSampler, Topic
+from sorter.training.dataset import DAMAGED, Dataset
 from sorter.training.export import stored_layers, to_int8_onnx
-from sorter.training.lessons import Lessons, Topic
 from sorter.training.loop import Step, fit, torch_device
 from sorter.training.network import Network
 from sorter.training.photos import Photo
-from sorter.training.subjects import Advice, Subject
-from sorter.training.syllabus import DAMAGED, Syllabus
+from sorter.training.product_classes import Advice, ProductClass
 from sorter.training.threshold import fit_threshold
-from sorter.vision.model import FORMAT_VERSION, ArtworkFacts, Card, Model, Output, Preprocessing
-from sorter.vision.preprocess import to_tensor
-from sorter.vision.recognise import Recogniser
-from sorter.vision.runtime import Int8Network, log_odds_of
 
 MOST_HELD_OUT = 10
 STEPS_GROWTH = 0.6  # products share features, so ten times as many take four times the steps
@@ -41,7 +41,7 @@ MOST_THRESHOLD_PHOTOS, THRESHOLD_VIEWS = 600, 4  # views of each, as a belt migh
 class Options:
     recipe: Recipe
     seed: int = 0
-    turn_away_share: float = 0.01
+    false_reject_share: float = 0.01
     device: str = "auto"
     start: Model | None = None
 
@@ -55,56 +55,60 @@ class Training:
     steps: list[Step]
 
 
-def train(syllabus: Syllabus, options: Options, on_step: Callable[[int, int], None]) -> Training:
-    recipe, subjects, device = options.recipe, syllabus.subjects, torch_device(options.device)
+def train(dataset: Dataset, options: Options, on_step: Callable[[int, int], None]) -> Training:
+    recipe, classes, device = options.recipe, dataset.classes, torch_device(options.device)
     torch.manual_seed(options.seed)
-    held_out = [_held_out(subject, recipe.held_out_share, options.seed) for subject in subjects]
-    rows = [_row_of(subject, options.start) for subject in subjects]
+    held_out = [_held_out(product_class, recipe.held_out_share, options.seed) for product_class in classes]
+    rows = [_row_of(product_class, options.start) for product_class in classes]
     new_share = rows.count(None) / len(rows)
     new_weight = max(1, NEW_PRODUCT_SHARE / new_share) if new_share else 1
     topics = [
-        Topic([p for p in subject.photos if p not in kept_back], bool(subject.faces), new_weight if row is None else 1)
-        for subject, kept_back, row in zip(subjects, held_out, rows, strict=True)
+        Topic(
+            [p for p in product_class.photos if p not in kept_back],
+            bool(product_class.faces),
+            new_weight if row is None else 1,
+        )
+        for product_class, kept_back, row in zip(classes, held_out, rows, strict=True)
     ]
-    lessons = Lessons(topics, syllabus.refused, recipe, np.random.default_rng(options.seed))
-    examples = [square for _ in range(1 + EXAMPLES // recipe.batch) for square in lessons.batch()[0]]
+    sampler = BatchSampler(topics, dataset.refused, recipe, np.random.default_rng(options.seed))
+    examples = [square for _ in range(1 + EXAMPLES // recipe.batch) for square in sampler.batch()[0]]
     examples = examples[: EXAMPLE_PIXELS // recipe.input_px**2]
 
-    network = Network(recipe, len(subjects))
-    steps, learning_rate = _steps(lessons, len(subjects)), recipe.learning_rate
+    network = Network(recipe, len(classes))
+    steps, learning_rate = _steps(sampler, len(classes)), recipe.learning_rate
     if options.start:
         crops = torch.from_numpy(to_tensor(examples, recipe.levels))
         network.resume(_layers_for(network, recipe, rows, options.start), crops)
         share = max(LEAST_RESUMED_SHARE, new_share)
         steps, learning_rate = steps * share, learning_rate * share
-    done = fit(network, lessons, max(10, round(steps)), learning_rate, device, on_step)
+    done = fit(network, sampler, max(10, round(steps)), learning_rate, device, on_step)
 
     network_onnx = exported(network, examples, recipe)
-    model = _model(network_onnx, examples[:PROBES], subjects, held_out, len(syllabus.refused), options)
-    return _examined(model, subjects, held_out, syllabus.advice, done)
+    model = _model(network_onnx, examples[:PROBES], classes, held_out, len(dataset.refused), options)
+    return _examined(model, classes, held_out, dataset.advice, done)
 
 
-def estimate_s(syllabus: Syllabus, recipe: Recipe, device: str) -> float:
+def estimate_s(dataset: Dataset, recipe: Recipe, device: str) -> float:
     """How long the recipe's steps would take here, from a few of them."""
-    topics = [Topic(subject.photos, bool(subject.faces), 1) for subject in syllabus.subjects]
-    lessons = Lessons(topics, syllabus.refused, recipe.changed(schedule="constant"), np.random.default_rng(0))
+    topics = [Topic(product_class.photos, bool(product_class.faces), 1) for product_class in dataset.classes]
+    sampler = BatchSampler(topics, dataset.refused, recipe.changed(schedule="constant"), np.random.default_rng(0))
     network = Network(recipe.changed(pretrained=[]), len(topics))
     tried = 2 + min(20, TRIED_PIXELS // (recipe.batch * recipe.input_px**2))  # the first is slow
-    done = fit(network, lessons, tried, recipe.learning_rate, torch_device(device), lambda *_: None)
-    return _steps(lessons, len(topics)) * float(np.median([step.wall_s for step in done[1:]]))
+    done = fit(network, sampler, tried, recipe.learning_rate, torch_device(device), lambda *_: None)
+    return _steps(sampler, len(topics)) * float(np.median([step.wall_s for step in done[1:]]))
 
 
-def _steps(lessons: Lessons, products: int) -> float:
-    recipe = lessons.recipe
+def _steps(sampler: BatchSampler, products: int) -> float:
+    recipe = sampler.recipe
     if recipe.steps is None:
-        return (recipe.epochs or 0) * lessons.steps_per_epoch
+        return (recipe.epochs or 0) * sampler.steps_per_epoch
     return recipe.steps * math.pow(max(1, products / recipe.products), STEPS_GROWTH)
 
 
-def _held_out(subject: Subject, share: float, seed: int) -> list[Photo]:
+def _held_out(product_class: ProductClass, share: float, seed: int) -> list[Photo]:
     """Photos of each face that the network will not see. A later training keeps the same ones back."""
     kept_back = []
-    for photos in [face.photos for face in subject.faces] or [subject.photos]:
+    for photos in [face.photos for face in product_class.faces] or [product_class.photos]:
         count = min(MOST_HELD_OUT, max(len(photos) > 2, round(share * len(photos))))
         kept_back += sorted(photos, key=lambda photo: hashlib.sha256(f"{seed} {photo.fingerprint}".encode()).digest())[
             :count
@@ -112,10 +116,12 @@ def _held_out(subject: Subject, share: float, seed: int) -> list[Photo]:
     return kept_back
 
 
-def _row_of(subject: Subject, start: Model | None) -> int | None:
-    """Which output of the starting model knew this subject. Outputs follow names, not positions."""
+def _row_of(product_class: ProductClass, start: Model | None) -> int | None:
+    """Which output of the starting model knew this class. Outputs follow names, not positions."""
     outputs = start.card.outputs if start else []
-    return next((row for row, output in enumerate(outputs) if output.sizes_mm.keys() & subject.sizes_mm.keys()), None)
+    return next(
+        (row for row, output in enumerate(outputs) if output.sizes_mm.keys() & product_class.sizes_mm.keys()), None
+    )
 
 
 def _layers_for(
@@ -149,7 +155,7 @@ def exported(network: Network, examples: Sequence[Array], recipe: Recipe) -> byt
 def _model(
     network_onnx: bytes,
     probes: Sequence[Array],
-    subjects: Sequence[Subject],
+    classes: Sequence[ProductClass],
     held_out: Sequence[Sequence[Photo]],
     refused_photos: int,
     options: Options,
@@ -157,15 +163,15 @@ def _model(
     recipe = options.recipe
     network = Int8Network(network_onnx, recipe.levels)
     kept_back = {photo for photos in held_out for photo in photos}
-    thresholds = {printed: _threshold(network, subjects, printed, kept_back, options) for printed in (True, False)}
-    artworks = [[face.artwork for face in subject.faces] for subject in subjects]
+    thresholds = {printed: _threshold(network, classes, printed, kept_back, options) for printed in (True, False)}
+    templates = [[face.template for face in product_class.faces] for product_class in classes]
     outputs = [
         Output(
-            sizes_mm=subject.sizes_mm,
+            sizes_mm=product_class.sizes_mm,
             threshold=thresholds[bool(own)],
-            artworks=[ArtworkFacts.model_validate(artwork, from_attributes=True) for artwork in own],
+            templates=[TemplateFacts.model_validate(template, from_attributes=True) for template in own],
         )
-        for subject, own in zip(subjects, artworks, strict=True)
+        for product_class, own in zip(classes, templates, strict=True)
     ]
     card = Card(
         version=FORMAT_VERSION,
@@ -177,60 +183,63 @@ def _model(
         probe_logits=network.logits(probes).tolist(),
         recipe=recipe.model_dump(),
         refused_photos=refused_photos,
-        fingerprints=[photo.fingerprint for subject in subjects for photo in subject.photos],
+        fingerprints=[photo.fingerprint for product_class in classes for photo in product_class.photos],
         seed=options.seed,
-        turn_away_share=options.turn_away_share,
+        false_reject_share=options.false_reject_share,
     )
-    return Model(card, network_onnx, artworks, np.stack(probes))
+    return Model(card, network_onnx, templates, np.stack(probes))
 
 
 def _threshold(
-    network: Int8Network, subjects: Sequence[Subject], printed: bool, held_out: set[Photo], options: Options
+    network: Int8Network, classes: Sequence[ProductClass], printed: bool, held_out: set[Photo], options: Options
 ) -> float:
-    """Products with artwork share one threshold, and those without share another."""
+    """Products with templates share one threshold, and those without share another."""
     if not options.recipe.can_refuse:
-        return -math.log(len(subjects))  # just under the log-odds of a blind guess, which the likeliest always has
+        return -math.log(len(classes))  # just under the log-odds of a blind guess, which the likeliest always has
     rng = np.random.default_rng(options.seed)
-    doubt_of = {
-        photo: doubt - face.artwork.usual_doubt
-        for subject in subjects
-        for face in subject.faces
-        for photo, doubt in zip(face.photos, face.doubts, strict=False)
+    mismatch_of = {
+        photo: mismatch - face.template.usual_mismatch
+        for product_class in classes
+        for face in product_class.faces
+        for photo, mismatch in zip(face.photos, face.mismatches, strict=False)
     }
     labelled = [
-        (label, p) for label, subject in enumerate(subjects) if bool(subject.faces) == printed for p in subject.photos
+        (label, p)
+        for label, product_class in enumerate(classes)
+        if bool(product_class.faces) == printed
+        for p in product_class.photos
     ]
     chosen = [labelled[index] for index in rng.permutation(len(labelled))[:MOST_THRESHOLD_PHOTOS]]
     log_odds = []
     for label, photo in chosen:
         views = [as_seen(photo.square_bgr, photo.aspect, False, rng) for _ in range(THRESHOLD_VIEWS)]
         log_odds.append(log_odds_of(network.logits(views))[:, label])
-    doubts = np.array([doubt_of.get(photo, 0.0) for _, photo in chosen])
+    mismatches = np.array([mismatch_of.get(photo, 0.0) for _, photo in chosen])
     is_held_out = np.array([photo in held_out for _, photo in chosen])
-    return fit_threshold(np.array(log_odds), doubts, is_held_out, options.turn_away_share)
+    return fit_threshold(np.array(log_odds), mismatches, is_held_out, options.false_reject_share)
 
 
 def _examined(
     model: Model,
-    subjects: Sequence[Subject],
+    classes: Sequence[ProductClass],
     held_out: Sequence[Sequence[Photo]],
     advice: Sequence[Advice],
     steps: list[Step],
 ) -> Training:
     recogniser = Recogniser(model)
-    opinions = [(label, recogniser.look(photo.square_bgr)) for label, photos in enumerate(held_out) for photo in photos]
-    named = sum(each.output == label and each.margin >= 0 and each.differing <= 1 for label, each in opinions)
-    mix_ups = Counter((label, opinion.output) for label, opinion in opinions if opinion.output != label)
+    results = [(label, recogniser.look(photo.square_bgr)) for label, photos in enumerate(held_out) for photo in photos]
+    named = sum(each.output == label and each.margin >= 0 and each.differing <= 1 for label, each in results)
+    mix_ups = Counter((label, result.output) for label, result in results if result.output != label)
     confused = [
         Advice(
             "alike",
-            f"The network took {count} of the photos of {subjects[own].name} for {subjects[other].name}. Add more.",
+            f"The network took {count} of the photos of {classes[own].name} for {classes[other].name}. Add more.",
         )
         for (own, other), count in mix_ups.items()
     ]
-    if 2 * named < len(opinions):
+    if 2 * named < len(results):
         remedy = (
             "Use --recipe damage-resnet." if DAMAGED in model.card.products else "Add photos, and check their folders."
         )
         confused.append(Advice("weak", f"This model would turn most good cartons away. {remedy}"))
-    return Training(model, len(opinions), named, [*advice, *confused], steps)
+    return Training(model, len(results), named, [*advice, *confused], steps)

@@ -5,12 +5,12 @@ import math
 import cv2
 import numpy as np
 
+from sorter.identify.recognise import CLEAR_SHARE, CropResult, Recogniser
+from sorter.identify.sizes import Scale
 from sorter.records import Array, Reason
 from sorter.vision.background import Background
 from sorter.vision.outline import SHADOW_SHARE, fit_outline, on_sharp_edges
-from sorter.vision.recognise import CLEAR_SHARE, Opinion, Recogniser
 from sorter.vision.segment import MIN_ITEM_CELLS, SQUARE_5, Blob, Scene
-from sorter.vision.sizes import Scale
 from sorter.vision.view import BeltView
 
 FEWEST_EDGE_CELLS = 3 * MIN_ITEM_CELLS
@@ -39,7 +39,7 @@ class Inspection:
         for hull_mm in self._rough_outlines():
             self.corners_mm = fit_outline(frame_bgr, hull_mm, view, background, scene.comparison.gain_bgr)
             self.crop_bgr = view.crop(frame_bgr, self.corners_mm)
-            self.opinion: Opinion = recogniser.look(self.crop_bgr, self._scale())
+            self.opinion: CropResult = recogniser.look(self.crop_bgr, self._scale())
             self.is_named = self.opinion.product is not None
             if self.is_named:
                 break

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sorter.faults import Fault
-from sorter.records import Array, Frame, Verdict
+from sorter.records import Array, Frame, Identification
 
 
 class BeltMemory(NamedTuple):
@@ -18,7 +18,7 @@ class BeltMemory(NamedTuple):
 class Item(NamedTuple):
     id: int
     hull_mm: Array
-    verdict: Verdict | None  # so far
+    verdict: Identification | None  # so far
 
 
 class Look(NamedTuple):

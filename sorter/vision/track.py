@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from sorter.config.station import NEAR_AXIS
+from sorter.identify.recognise import CropResult
 from sorter.records import Array, Span
-from sorter.vision.recognise import Opinion
 from sorter.vision.segment import Blob
 from sorter.vision.view import BeltView
 
@@ -73,7 +73,7 @@ class Track:
     nearest: tuple[float, float] = (math.inf, 0.0)  # to the middle of the view: mm, and when
     size_mm: tuple[float, float] | None = None
     vanished: bool = False  # in plain view, and has not been seen since
-    opinions: list[Opinion] = field(default_factory=list)
+    opinions: list[CropResult] = field(default_factory=list)
     touching: bool = False
     moved: bool = False
     reported: bool = False

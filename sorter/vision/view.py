@@ -14,12 +14,23 @@ from sorter.config.station import BeltConfig, Lens, Point
 from sorter.errors import BadInputError
 from sorter.records import Array
 from sorter.vision.lens import distorted, undistorted
-from sorter.vision.preprocess import cut_out
 
 CELLS = 18_000  # in the small picture: enough to outline a carton, and few enough to take a fraction of a ms
 MIN_CELL_PX = 2
 NOMINAL_LENGTH_MM = 1000
 STRIPS = 6
+AMPLE_PX = 300  # for a crop's long side: more than any shipped recipe reads
+
+
+def cut_out(picture_bgr: Array, corners_px: Array) -> Array:
+    """What lies within four corners, taken clockwise, as a rectangle."""
+    sides_px = [math.dist(corners_px[side], corners_px[side + 1]) for side in (0, 1)]
+    # Down to a half, interpolation still takes in every pixel, so fine print does not turn into false patterns.
+    scale = min(1, max(0.5, AMPLE_PX / max(*sides_px, 1)))
+    width, height = (max(2, round(scale * side_px)) for side_px in sides_px)
+    corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32) - 0.5
+    warp = cv2.getPerspectiveTransform(corners_px, corners)
+    return cv2.warpPerspective(picture_bgr, warp, (width, height), borderMode=cv2.BORDER_REPLICATE)
 
 
 class BeltView:

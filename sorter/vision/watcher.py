@@ -9,15 +9,15 @@ import cv2
 import numpy as np
 
 from sorter.faults import Fault
-from sorter.records import Array, Frame, Obstacle, Reason, Sighting, Span, Verdict
+from sorter.identify.recognise import CLEAR_SHARE, Recogniser, identification_of
+from sorter.records import Array, Frame, Identification, Obstacle, Reason, Span, TrackedItem
 from sorter.vision.background import COLOUR, Background
+from sorter.vision.camera_shift import CameraShiftMonitor
 from sorter.vision.inspection import Inspection
 from sorter.vision.look import BeltMemory, Item, Look
 from sorter.vision.motion import PictureMotion
-from sorter.vision.mount import Mount
 from sorter.vision.pieces import other_piece
 from sorter.vision.pile import PileWatch, shows_a_pile
-from sorter.vision.recognise import CLEAR_SHARE, Recogniser, verdict_of
 from sorter.vision.segment import MIN_ITEM_CELLS, Scene, Segmenter
 from sorter.vision.track import Track, Tracker
 from sorter.vision.view import BeltView, smoothed
@@ -39,7 +39,7 @@ REMEMBERED = 32  # obstacles kept after they have left the view
 
 
 class Watcher:
-    def __init__(self, view: BeltView, recogniser: Recogniser, mount: Mount | None = None) -> None:
+    def __init__(self, view: BeltView, recogniser: Recogniser, mount: CameraShiftMonitor | None = None) -> None:
         self.view, self.recogniser, self.mount = view, recogniser, mount
         self.belt_mm = 0.0
         self.trouble: Fault | None = None  # with the camera, as of the last look
@@ -77,7 +77,7 @@ class Watcher:
         """For when the belt's position was lost: what has left the view may be anywhere."""
         self._seen_until_mm, self._learned_at_mm, self._obstacles = -math.inf, self.belt_mm, []
 
-    def see(self, frame: Frame, belt_mm: float | None) -> list[Sighting]:
+    def see(self, frame: Frame, belt_mm: float | None) -> list[TrackedItem]:
         """`belt_mm` is the belt's position at the exposure. Without it, travel is taken from the picture."""
         if belt_mm is not None and self._is_too_soon(belt_mm, frame.time_s):
             return []
@@ -109,7 +109,7 @@ class Watcher:
             self.on_look(look)
         return sightings + self._keep_learning(small_bgr, scene, frame.time_s)
 
-    def finish(self) -> list[Sighting]:
+    def finish(self) -> list[TrackedItem]:
         """The items that are still in view, for when no more frames will come."""
         return [self._report(track) for track in self.tracker.tracks if track.hits > 1 and not track.reported]
 
@@ -203,7 +203,7 @@ class Watcher:
         track.opinions.append(look.opinion if spill <= CLEAR_SHARE else replace(look.opinion, is_clear=False))
         track.take_outline(look.corners_mm, self.view, is_sure=look.holds_it_all)
 
-    def _settle(self) -> list[Sighting]:
+    def _settle(self) -> list[TrackedItem]:
         """Reports the items that have passed the middle, and forgets those that have left."""
         sightings = []
         for track in list(self.tracker.tracks):
@@ -242,16 +242,16 @@ class Watcher:
         known = (each.span for each in self._list_obstacles() if each.item_id not in (None, track.id))
         return any(span.lead_mm < tail_mm and span.tail_mm > lead_mm for span in known)
 
-    def _report(self, track: Track) -> Sighting:
+    def _report(self, track: Track) -> TrackedItem:
         track.reported = True
         verdict = _verdict(track)
         if track.crossed_s is None and not (track.touching or track.moved):
             verdict = replace(verdict, product=None, reason=Reason.NO_VIEW)
         short_mm, long_mm = sorted(track.size_mm or cv2.minAreaRect(track.blob.hull_mm)[1])
         time_s = track.nearest[1] if track.crossed_s is None else track.crossed_s
-        return Sighting(track.id, track.span, verdict, time_s, track.crossed_s is not None, (long_mm, short_mm))
+        return TrackedItem(track.id, track.span, verdict, time_s, track.crossed_s is not None, (long_mm, short_mm))
 
-    def _keep_learning(self, small_bgr: Array, scene: Scene | None, time_s: float) -> list[Sighting]:
+    def _keep_learning(self, small_bgr: Array, scene: Scene | None, time_s: float) -> list[TrackedItem]:
         """Learning goes by belt travel, so a stopped belt and what stands on it are never learned."""
         view_mm = self.view.length_mm
         if self._doubted_belt and self._segmenter is None and self._still_looks:
@@ -286,7 +286,7 @@ class Watcher:
             self.learn_belt([sample[0] for sample in self._samples])
         return []
 
-    def _catch_up(self) -> list[Sighting]:
+    def _catch_up(self) -> list[TrackedItem]:
         """Learns the belt, then goes through the same pictures again so that their cartons are recorded."""
         self.learn_belt([sample[0] for sample in self._samples])
         assert self._segmenter is not None
@@ -299,8 +299,8 @@ class Watcher:
         return sightings
 
 
-def _verdict(track: Track) -> Verdict:
-    verdict = verdict_of(track.opinions)
+def _verdict(track: Track) -> Identification:
+    verdict = identification_of(track.opinions)
     if track.moved or track.touching:
         return replace(verdict, product=None, reason=Reason.TOUCHING if track.touching else Reason.MOVED)
     return verdict

@@ -64,7 +64,7 @@ class Api:
 
     def _route(self, product: str, lane: int | None) -> None:
         products, lanes = (
-            self._service.station.programme.recogniser.card.products,
+            self._service.station.plan.recogniser.card.products,
             [gate.lane for gate in self._service.config.gates],
         )
         if product_name(product) not in products:

@@ -34,17 +34,17 @@ class Overview:
 
     def state(self) -> dict[str, Any]:
         service = self._service
-        programme, faults = service.station.programme, service.station.faults
+        plan, faults = service.station.plan, service.station.faults
         with self._lock:
             if time.monotonic() - self._records_s > RECORDS_S:
                 self._records, self._records_s = self._from_journal(), time.monotonic()
         return self._records | {
             "faults": [fault_json(fault, detail) for fault, detail in faults.items()],
-            "routes": {product: programme.routes.get(product) for product in programme.recogniser.card.products},
+            "routes": {product: plan.routes.get(product) for product in plan.recogniser.card.products},
             "lanes": sorted(gate.lane for gate in service.config.gates),
             "draining": service.station.lanes.draining,
             "speed_mm_s": round(service.station.odometer.speed_mm_s),
-            "model": programme.model,
+            "model": plan.model,
             "teaching": self._teaching.status(),
         }
 

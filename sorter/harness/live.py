@@ -14,12 +14,12 @@ import tomlkit
 
 from sorter.config.station import StationConfig
 from sorter.errors import SorterError
+from sorter.harness.result import Result, Truth, judge
 from sorter.journal.schema import connect
 from sorter.sim.catalogue import Catalogue
 from sorter.sim.line import Line
 from sorter.sim.scenario import Scenario
 from sorter.sim.server import LOOPBACK, LineServer
-from sorter.trials.result import Result, Truth, judge
 
 SIMULATOR_DIED = "The simulator's process ended before the last carton. Check the machine's free memory."
 

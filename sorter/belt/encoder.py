@@ -6,8 +6,6 @@ The PLC stamps each count with its clock, so neither its scan nor a slow reply b
 from bisect import bisect_left
 from collections import deque
 
-from sorter.control.registers import counts_between
-
 HISTORY = 2048
 LONGEST_GAP_S = 0.25  # between two readings; a belt at 3 m/s² strays 23 mm from a straight line over this
 SPEED_OVER_S = 0.04
@@ -16,10 +14,15 @@ FASTEST_MM_S, HARDEST_MM_S2 = 25_000, 15_000
 JUMP_MM, JUMP_S = 10, 0.01  # a reading may be off by this distance, and by this much travel, and not be a jump
 
 
-class Odometer:
+def counts_between(first: int, second: int) -> int:
+    """From one encoder count to another, wherever it wraps."""
+    return (second - first + 2**31) % 2**32 - 2**31
+
+
+class EncoderOdometer:
     def __init__(self, counts_per_mm: float, history: int | None = HISTORY) -> None:
         self.speed_mm_s = 0.0
-        self.doubt_s = 0.0  # how far the two clocks may be out of step
+        self.uncertainty_s = 0.0  # how far the two clocks may be out of step
         self._counts_per_mm = counts_per_mm
         self._times_s: deque[float] = deque(maxlen=history)  # on the PLC's clock, unwrapped
         self._counts: deque[int] = deque(maxlen=history)  # unwrapped
@@ -30,7 +33,7 @@ class Odometer:
         """Returns False if the reading cannot follow the one before. It is time to `reset` then."""
         if not self._times_s:
             self._clock_ms, self._plc_to_ours_s = clock_ms, received_s - clock_ms / 1000
-            self.doubt_s = round_trip_s / 2
+            self.uncertainty_s = round_trip_s / 2
             self._times_s.append(clock_ms / 1000)
             self._counts.append(encoder)
             return True
@@ -44,7 +47,7 @@ class Odometer:
         # A reading cannot arrive before it is made, so the quickest one yet gives the clocks' offset.
         drift_s = CLOCK_DRIFT * elapsed_ms / 1000
         self._plc_to_ours_s = min(self._plc_to_ours_s + drift_s, received_s - time_s)
-        self.doubt_s = min(self.doubt_s + drift_s, round_trip_s / 2)
+        self.uncertainty_s = min(self.uncertainty_s + drift_s, round_trip_s / 2)
         if elapsed_ms:
             earlier = -1
             while time_s - self._times_s[earlier] < SPEED_OVER_S and -earlier < len(self._times_s):
@@ -74,12 +77,13 @@ class Odometer:
     def is_awaited(self, time_s: float) -> bool:
         """May a reading that has yet to come still tell the position at that moment?"""
         return (
-            bool(self._times_s) and 0 < time_s - self._plc_to_ours_s + self.doubt_s - self._times_s[-1] < LONGEST_GAP_S
+            bool(self._times_s)
+            and 0 < time_s - self._plc_to_ours_s + self.uncertainty_s - self._times_s[-1] < LONGEST_GAP_S
         )
 
     def position_mm(self, time_s: float, ahead_s: float = LONGEST_GAP_S) -> float | None:
         """The unwrapped encoder in mm, or None where no reading is near enough to tell."""
-        time_s -= self._plc_to_ours_s - self.doubt_s
+        time_s -= self._plc_to_ours_s - self.uncertainty_s
         if len(self._times_s) < 2 or not self._times_s[0] < time_s <= self._times_s[-1] + ahead_s:
             return None
         if time_s > self._times_s[-1]:

@@ -1,4 +1,4 @@
-"""The model file: a zip of the int8 network, the products' artwork and a JSON card. No pickle, and no code."""
+"""The model file: a zip of the int8 network, the products' templates and a JSON card. No pickle, and no code."""
 
 import zipfile
 import zlib
@@ -13,16 +13,16 @@ from pydantic import BaseModel, ConfigDict, Field
 from sorter.config.product import Size
 from sorter.config.recipe import Framing, Levels
 from sorter.errors import BadInputError
+from sorter.identify.align import SIZE_PX
+from sorter.identify.template import Template
 from sorter.records import Array
-from sorter.vision.align import SIZE_PX
-from sorter.vision.artwork import Artwork
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 1_000_000_000
 
 
 class Part(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
+    model_config = ConfigDict(allow_inf_nan=False, populate_by_name=True)  # an alias is the key in the file
 
 
 class Preprocessing(Part):
@@ -31,13 +31,13 @@ class Preprocessing(Part):
     size_px: int = Field(ge=16, le=512)
     framing: Framing = "stretched"
     levels: Levels = "standardised"
-    mirrors: bool = True  # something with no artwork is judged on its four mirror images
+    mirrors: bool = True  # something with no template is judged on its four mirror images
 
 
-class ArtworkFacts(Part):
+class TemplateFacts(Part):
     aspect: float = Field(ge=1)
     limit: float
-    usual_doubt: float
+    usual_mismatch: float = Field(alias="usual_doubt")
 
 
 class Output(Part):
@@ -45,7 +45,7 @@ class Output(Part):
 
     sizes_mm: dict[str, Size | None] = Field(min_length=1)  # by product name
     threshold: float  # the least score at which a product is named
-    artworks: list[ArtworkFacts]
+    templates: list[TemplateFacts] = Field(alias="artworks")
 
 
 class Versioned(Part):
@@ -62,7 +62,7 @@ class Card(Versioned):
     fingerprints: list[str]  # of the teaching photos
     refused_photos: int
     seed: int
-    turn_away_share: float
+    false_reject_share: float = Field(alias="turn_away_share")
 
     @property
     def products(self) -> list[str]:
@@ -73,19 +73,19 @@ class Card(Versioned):
 class Model:
     card: Card
     network_onnx: bytes
-    artworks: list[list[Artwork]]  # for each output
+    templates: list[list[Template]]  # for each output
     probes_bgr: Array  # (n, size, size, 3)
 
 
 def write_model(model: Model, path: Path) -> None:
     members = {
-        "card.json": model.card.model_dump_json(indent=1).encode(),
+        "card.json": model.card.model_dump_json(indent=1, by_alias=True).encode(),
         "network.onnx": model.network_onnx,
         "probes.png": _png(np.vstack(list(model.probes_bgr))),
     }
-    for output, artworks in enumerate(model.artworks):
-        for face, artwork in enumerate(artworks):
-            members[f"artwork/{output}-{face}.png"] = _png(np.dstack([artwork.picture_bgr, artwork.tolerance]))
+    for output, templates in enumerate(model.templates):
+        for face, template in enumerate(templates):
+            members[f"artwork/{output}-{face}.png"] = _png(np.dstack([template.picture_bgr, template.tolerance]))
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in members.items():
             # A ZipInfo has a fixed date, so the same training gives the same bytes.
@@ -119,18 +119,18 @@ def _unpacked(archive: zipfile.ZipFile) -> Model:
         pixels = cv2.imdecode(np.frombuffer(archive.read(name), np.uint8), cv2.IMREAD_UNCHANGED)
         return np.asarray(pixels).reshape(shape)
 
-    def artwork(name: str, facts: ArtworkFacts) -> Artwork:
+    def template(name: str, facts: TemplateFacts) -> Template:
         layers = picture(name, SIZE_PX, SIZE_PX, 4)
-        return Artwork(layers[..., :3].copy(), layers[..., 3].copy(), **facts.model_dump())
+        return Template(layers[..., :3].copy(), layers[..., 3].copy(), **facts.model_dump())
 
     card = Card.model_validate_json(archive.read("card.json"))
-    artworks = [
-        [artwork(f"artwork/{index}-{face}.png", facts) for face, facts in enumerate(output.artworks)]
+    templates = [
+        [template(f"artwork/{index}-{face}.png", facts) for face, facts in enumerate(output.templates)]
         for index, output in enumerate(card.outputs)
     ]
     size_px = card.preprocessing.size_px
     probes_bgr = picture("probes.png", len(card.probe_logits), size_px, size_px, 3)
-    return Model(card, archive.read("network.onnx"), artworks, probes_bgr)
+    return Model(card, archive.read("network.onnx"), templates, probes_bgr)
 
 
 def _png(picture: Array) -> bytes:

@@ -5,6 +5,9 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
+from typing import Annotated
+
+from pydantic import Field
 
 from sorter.errors import WrongMapError
 
@@ -58,7 +61,7 @@ class Status:
     stop_bits: int = 0
     stop_count: int = 0
     has_key: bool = False
-    is_deaf: bool = False  # to our heartbeat
+    heartbeat_lost: Annotated[bool, Field(alias="is_deaf")] = False  # ours; the alias is its key in a black box
     lanes_full: int = 0
     result_of: int = 0  # a command's number, or 0
     result: int = 0
@@ -81,11 +84,6 @@ class Command:
     lead: int = 0
     tail: int = 0
     clear_until: int = 0
-
-
-def counts_between(first: int, second: int) -> int:
-    """From one encoder count to another, wherever it wraps."""
-    return (second - first + 2**31) % 2**32 - 2**31
 
 
 def decode_status(registers: Sequence[int], high_word_first: bool) -> Status:
@@ -113,7 +111,7 @@ def decode_status(registers: Sequence[int], high_word_first: bool) -> Status:
         stop_bits=registers[10],
         stop_count=registers[11],
         has_key=bool(registers[12] & 1),
-        is_deaf=bool(registers[12] & 2),
+        heartbeat_lost=bool(registers[12] & 2),
         lanes_full=double(13),
         result_of=registers[15],
         result=registers[16],

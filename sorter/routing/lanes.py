@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from sorter.records import Reason
+from sorter.records import Identification, Reason
 
 
 class Lanes:
@@ -28,7 +28,10 @@ class Lanes:
         """What may lie in the lane, and no longer belongs there."""
         return {product for product in self._contents[lane] if self.routes.get(product) != lane}
 
-    def admit(self, product: str) -> int | Reason:
+    def route(self, identification: Identification) -> int | Reason:
+        """The item's lane, which from now on counts as holding its product, or the reason why it gets none."""
+        if not (product := identification.product):
+            return identification.reason or Reason.UNKNOWN
         if product not in self.routes:
             return Reason.NO_LANE
         if product in self._held:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from sorter.identify.preprocess import upright
 from sorter.records import Array
-from sorter.vision.preprocess import upright
 
 MOST_KEPT = 30
 SIDE_PX = 96

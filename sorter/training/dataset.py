@@ -8,10 +8,10 @@ from sorter.config.product import size_of
 from sorter.config.recipe import Recipe
 from sorter.errors import BadInputError
 from sorter.files import photos_by_product, pictures_in
+from sorter.identify.recognise import GOOD
 from sorter.training.faces import FEWEST_FOR_ANOTHER_FACE, MOST_FACES, learn_faces, with_limits
 from sorter.training.photos import Photo, load_photos
-from sorter.training.subjects import Advice, Subject, sort_out
-from sorter.vision.recognise import GOOD
+from sorter.training.product_classes import Advice, ProductClass, sort_out
 
 MAX_PRODUCTS, MAX_PHOTOS = 500, 20_000
 ENOUGH_PHOTOS = 10
@@ -19,13 +19,13 @@ DAMAGED = "damaged"
 
 
 @dataclass(frozen=True)
-class Syllabus:
-    subjects: list[Subject]
+class Dataset:
+    classes: list[ProductClass]
     refused: list[Photo]
     advice: list[Advice]
 
 
-def prepare(folder: Path, refuse: Path | None, recipe: Recipe) -> Syllabus:
+def prepare(folder: Path, refuse: Path | None, recipe: Recipe) -> Dataset:
     paths = photos_by_product(folder)
     if refuse and not recipe.can_refuse:
         raise BadInputError(
@@ -49,36 +49,44 @@ def prepare(folder: Path, refuse: Path | None, recipe: Recipe) -> Syllabus:
     is_damage_model = DAMAGED in paths  # its folders show faults or none, on any product, rather than faces
     # Artwork is a way to refuse, so a recipe that cannot refuse leaves everything to its network.
     faceless = set(paths) if not recipe.can_refuse else {GOOD, DAMAGED} if is_damage_model else set()
-    subjects = [
-        Subject({name: size_mm}, own, [] if name in faceless else learn_faces(own))
+    classes = [
+        ProductClass({name: size_mm}, own, [] if name in faceless else learn_faces(own))
         for name, size_mm, own in zip(paths, sizes_mm, photos, strict=True)
     ]
-    subjects, advice = sort_out(subjects)
-    for subject, faces in zip(subjects, with_limits([subject.faces for subject in subjects]), strict=True):
-        subject.faces = faces
-        advice += _about(subject, expects_artwork=not faceless)
-        subject.photos = [photo for face in subject.faces for photo in face.photos] or subject.photos
-    return Syllabus(subjects, refused, advice)
+    classes, advice = sort_out(classes)
+    for product_class, faces in zip(
+        classes, with_limits([product_class.faces for product_class in classes]), strict=True
+    ):
+        product_class.faces = faces
+        advice += _about(product_class, expects_template=not faceless)
+        product_class.photos = [photo for face in product_class.faces for photo in face.photos] or product_class.photos
+    return Dataset(classes, refused, advice)
 
 
-def _about(subject: Subject, expects_artwork: bool) -> Iterator[Advice]:
-    if len(subject.photos) < ENOUGH_PHOTOS:
-        yield Advice("few_photos", f"{subject.name} has too few photos: {len(subject.photos)}. Add more; 20 is good.")
-    if expects_artwork and not subject.faces:
+def _about(product_class: ProductClass, expects_template: bool) -> Iterator[Advice]:
+    if len(product_class.photos) < ENOUGH_PHOTOS:
+        yield Advice(
+            "few_photos", f"{product_class.name} has too few photos: {len(product_class.photos)}. Add more; 20 is good."
+        )
+    if expects_template and not product_class.faces:
         yield Advice(
             "no_artwork",
-            f"The photos of {subject.name} share no fixed print, so it gets no check for damage. "
+            f"The photos of {product_class.name} share no fixed print, so it gets no check for damage. "
             "If it has one, crop the photos tightly to the face.",
         )
-    placed = {photo for face in subject.faces for photo in face.photos}
-    odd = [photo for photo in subject.photos if placed and photo not in placed]
-    if len(subject.faces) == MOST_FACES and len(odd) >= FEWEST_FOR_ANOTHER_FACE:
-        raise BadInputError(f"{subject.name} has over {MOST_FACES} faces. Split it into products that share a lane.")
-    for face in subject.faces[1:]:
+    placed = {photo for face in product_class.faces for photo in face.photos}
+    odd = [photo for photo in product_class.photos if placed and photo not in placed]
+    if len(product_class.faces) == MOST_FACES and len(odd) >= FEWEST_FOR_ANOTHER_FACE:
+        raise BadInputError(
+            f"{product_class.name} has over {MOST_FACES} faces. Split it into products that share a lane."
+        )
+    for face in product_class.faces[1:]:
         count, example = len(face.photos), face.photos[0].path
         yield Advice(
-            "another_face", f"{count} photos, such as {example}, were taught as another face of {subject.name}."
+            "another_face", f"{count} photos, such as {example}, were taught as another face of {product_class.name}."
         )
     for photo in odd:
         remedy = f"Another face needs {FEWEST_FOR_ANOTHER_FACE} photos."
-        yield Advice("odd", f"{photo.path} is unlike the other photos of {subject.name}, and was left out. {remedy}")
+        yield Advice(
+            "odd", f"{photo.path} is unlike the other photos of {product_class.name}, and was left out. {remedy}"
+        )

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from sorter.devices.video import Recording
-from sorter.records import Array, Frame, Sighting
+from sorter.identify.recognise import Recogniser
+from sorter.records import Array, Frame, TrackedItem
 from sorter.vision.look import Look
-from sorter.vision.recognise import Recogniser
 from sorter.vision.view import BeltView, smoothed
 from sorter.vision.watcher import SAMPLES, Watcher
 
@@ -19,7 +19,7 @@ NAMED_BGR, REJECTED_BGR, PENDING_BGR, BELT_BGR = (80, 220, 80), (70, 70, 255), (
 
 def replay(
     recording: Recording, view: BeltView, recogniser: Recogniser, write: Callable[[Array], object] | None = None
-) -> Iterator[Sighting]:
+) -> Iterator[TrackedItem]:
     """The items that crossed the middle of the view. `write` gets each frame with outlines and names on it."""
     view.check_fits(recording.first_bgr)
     watcher = Watcher(view, recogniser)
@@ -28,8 +28,8 @@ def replay(
     if write:
         watcher.on_look = lambda look: write(annotated(look, view))
     for frame in recording.frames():
-        yield from (sighting for sighting in watcher.see(frame, None) if sighting.has_crossed)
-    yield from (sighting for sighting in watcher.finish() if sighting.has_crossed)
+        yield from (item for item in watcher.see(frame, None) if item.has_crossed)
+    yield from (item for item in watcher.finish() if item.has_crossed)
 
 
 def _opening_samples(frames: Iterable[Frame], view: BeltView) -> list[Array]:

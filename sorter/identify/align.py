@@ -1,4 +1,4 @@
-"""Finds a product's artwork in a crop, to a fraction of a pixel, whichever way round it lies."""
+"""Finds a product's template in a crop, to a fraction of a pixel, whichever way round it lies."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ import numpy as np
 
 from sorter.records import Array
 
-SIZE_PX = 64  # artwork is kept, and compared, as a square of this side
+SIZE_PX = 64  # a template is kept, and compared, as a square of this side
 SKETCH_PX, COARSE_PX = 16, 32
 GOOD_FIT = 0.8  # a correlation at which no other pose is worth trying
 CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
@@ -20,22 +20,22 @@ NEARLY_SQUARE = 1.25  # below this aspect, either side may be measured as the lo
 
 @dataclass(frozen=True, slots=True)
 class Fit:
-    warp: Array  # 3x3, from the artwork's unit square to the crop's
+    warp: Array  # 3x3, from the template's unit square to the crop's
     correlation: float
 
 
 class Aligner:
-    def __init__(self, artwork_bgr: Array, aspect: float) -> None:
+    def __init__(self, template_bgr: Array, aspect: float) -> None:
         """`aspect` is the face's long side over its short one."""
         self._aspect = aspect
-        self._sketch = sketch(artwork_bgr)
+        self._sketch = sketch(template_bgr)
         self._upright_poses = [
             cv2.getPerspectiveTransform(CORNERS, np.roll(CORNERS, turns, axis=0))
             for turns in range(0, 4, 1 if aspect < NEARLY_SQUARE else 2)
         ]
-        # One channel is enough to align on: the mix of colours in which this artwork has the most contrast.
-        self._mix = np.linalg.eigh(np.cov(artwork_bgr.reshape(-1, 3).T))[1][:, -1:].T.astype(np.float32)
-        self._levels = [self._detail(shrunk(artwork_bgr, size_px)) for size_px in (COARSE_PX, SIZE_PX)]
+        # One channel is enough to align on: the mix of colours in which this template has the most contrast.
+        self._mix = np.linalg.eigh(np.cov(template_bgr.reshape(-1, 3).T))[1][:, -1:].T.astype(np.float32)
+        self._levels = [self._detail(shrunk(template_bgr, size_px)) for size_px in (COARSE_PX, SIZE_PX)]
 
     def glance(self, square_bgr: Array) -> float:
         """How alike a crop is before any alignment, from -1 to 1."""
@@ -117,7 +117,7 @@ def shrunk(square: Array, size_px: int) -> Array:
 
 
 def warped(square: Array, warp: Array, size_px: int, border: int = cv2.BORDER_REPLICATE) -> Array:
-    """The part of a crop that a fit says is the artwork, laid as the artwork is."""
+    """The part of a crop that a fit says is the template, laid as the template is."""
     matrix = _to_px(len(square)) @ warp @ _from_px(size_px)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpPerspective(square, matrix, (size_px, size_px), flags=flags, borderMode=border)

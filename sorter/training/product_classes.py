@@ -9,19 +9,19 @@ import numpy as np
 
 from sorter.config.product import Size
 from sorter.errors import BadInputError
+from sorter.identify.align import sketch, turned_sketches
+from sorter.identify.sizes import overlap
 from sorter.records import Array
 from sorter.training.faces import LEAST_LIMIT, Face, learn_faces
 from sorter.training.photos import Photo
-from sorter.vision.align import sketch, turned_sketches
-from sorter.vision.sizes import overlap
 
 NEIGHBOURS = 3  # the faces of other products that each face and photo is compared with
 SAME_AREA, ALIKE_AREA = LEAST_LIMIT, 0.05  # the share of two artworks that differs
-MISFILED_LEAD = 2.0  # how much less doubt a photo has under another product than under its own
+MISFILED_LEAD = 2.0  # how much less mismatch a photo has under another product than under its own
 
 
 @dataclass
-class Subject:
+class ProductClass:
     """What one output of the network is to learn: a product, or several that differ only in size."""
 
     sizes_mm: dict[str, Size | None]
@@ -42,11 +42,11 @@ class Advice:
 class _Gallery:
     """Finds the faces of other products that a picture most resembles, without comparing it with them all."""
 
-    def __init__(self, subjects: Sequence[Subject]) -> None:
-        self._entries = [(subject, face) for subject in subjects for face in subject.faces]
-        self._sketches = np.array([sketch(face.artwork.picture_bgr) for _, face in self._entries])
+    def __init__(self, classes: Sequence[ProductClass]) -> None:
+        self._entries = [(product_class, face) for product_class in classes for face in product_class.faces]
+        self._sketches = np.array([sketch(face.template.picture_bgr) for _, face in self._entries])
 
-    def near(self, square_bgr: Array, own: Subject) -> list[tuple[Subject, Face]]:
+    def near(self, square_bgr: Array, own: ProductClass) -> list[tuple[ProductClass, Face]]:
         if not self._entries:
             return []
         likeness = (turned_sketches(square_bgr) @ self._sketches.T).max(axis=0)
@@ -55,66 +55,68 @@ class _Gallery:
 
 
 class _Likeness(NamedTuple):
-    subject: Subject
+    product_class: ProductClass
     face: Face
-    other: Subject
+    other: ProductClass
     other_face: Face
     area: float  # that differs
     is_same: bool
 
 
-def _likenesses(subjects: Sequence[Subject]) -> list[_Likeness]:
+def _likenesses(classes: Sequence[ProductClass]) -> list[_Likeness]:
     """The pairs of faces, of different products, that are nearly or quite the same."""
-    gallery, found = _Gallery(subjects), []
-    for subject in subjects:
-        for face in subject.faces:
-            for other, other_face in gallery.near(face.artwork.picture_bgr, subject):
-                match = other_face.artwork.match(face.artwork.picture_bgr)
+    gallery, found = _Gallery(classes), []
+    for product_class in classes:
+        for face in product_class.faces:
+            for other, other_face in gallery.near(face.template.picture_bgr, product_class):
+                match = other_face.template.match(face.template.picture_bgr)
                 noise = float(np.median(face.areas + other_face.areas or [0]))
                 is_same = match.area < SAME_AREA + noise / 2 and match.detail > 0.9
                 if match.area < ALIKE_AREA + noise:
-                    found.append(_Likeness(subject, face, other, other_face, match.area, is_same))
+                    found.append(_Likeness(product_class, face, other, other_face, match.area, is_same))
     return found
 
 
-def sort_out(subjects: list[Subject]) -> tuple[list[Subject], list[Advice]]:
+def sort_out(classes: list[ProductClass]) -> tuple[list[ProductClass], list[Advice]]:
     """Leaves misfiled photos out, and merges the products that share artwork."""
-    likenesses = _likenesses(subjects)
+    likenesses = _likenesses(classes)
     if misfiled := _drop_misfiled_faces(likenesses):
-        likenesses = _likenesses(subjects)  # a dropped face may have hidden another neighbour
-    subjects, alike = _merge_shared_artwork(subjects, likenesses)
-    return subjects, misfiled + alike + _drop_misfiled_photos(subjects)
+        likenesses = _likenesses(classes)  # a dropped face may have hidden another neighbour
+    classes, alike = _merge_shared_artwork(classes, likenesses)
+    return classes, misfiled + alike + _drop_misfiled_photos(classes)
 
 
 def _drop_misfiled_faces(likenesses: Sequence[_Likeness]) -> list[Advice]:
     """Several misfiled photos of one product would pass for a face of their own."""
     advice = []
-    for subject, face, other, other_face, _, is_same in likenesses:
-        is_minor = 3 * len(face.photos) <= len(subject.photos) and 2 * len(face.photos) <= len(other_face.photos)
-        if is_same and is_minor and face.photos[0] in subject.photos:
-            subject.faces = [own for own in subject.faces if own is not face]
-            subject.photos = [photo for photo in subject.photos if photo not in face.photos]
+    for product_class, face, other, other_face, _, is_same in likenesses:
+        is_minor = 3 * len(face.photos) <= len(product_class.photos) and 2 * len(face.photos) <= len(other_face.photos)
+        if is_same and is_minor and face.photos[0] in product_class.photos:
+            product_class.faces = [own for own in product_class.faces if own is not face]
+            product_class.photos = [photo for photo in product_class.photos if photo not in face.photos]
             advice += [_misfiled(photo, other) for photo in face.photos]
     return advice
 
 
-def _misfiled(photo: Photo, other: Subject) -> Advice:
+def _misfiled(photo: Photo, other: ProductClass) -> Advice:
     return Advice("misfiled", f"{photo.path} looks like {other.name}, and was left out. Move it.")
 
 
-def _merge_shared_artwork(subjects: list[Subject], likenesses: list[_Likeness]) -> tuple[list[Subject], list[Advice]]:
+def _merge_shared_artwork(
+    classes: list[ProductClass], likenesses: list[_Likeness]
+) -> tuple[list[ProductClass], list[Advice]]:
     same = [likeness for likeness in likenesses if likeness.is_same]
     shared = {id(face) for likeness in same for face in (likeness.face, likeness.other_face)}
-    groups = {subject.name: {subject.name: subject} for subject in subjects}
-    for subject, face, other, *_ in same:
-        if not all(id(own) in shared for own in subject.faces + other.faces):
+    groups = {product_class.name: {product_class.name: product_class} for product_class in classes}
+    for product_class, face, other, *_ in same:
+        if not all(id(own) in shared for own in product_class.faces + other.faces):
             raise BadInputError(
-                f"{subject.name} and {other.name} share a face, that of {face.photos[0].path}. A carton that shows "
-                "it could be either. Take its photos out of both folders, so that it is rejected."
+                f"{product_class.name} and {other.name} share a face, that of {face.photos[0].path}. "
+                "A carton that shows it could be either. Take its photos out of both folders, so that it is rejected."
             )
-        merged = groups[subject.name] | groups[other.name]
+        merged = groups[product_class.name] | groups[other.name]
         groups.update(dict.fromkeys(merged, merged))
-    alike = {tuple(sorted([each.subject.name, each.other.name])): each.area for each in likenesses}
+    alike = {tuple(sorted([each.product_class.name, each.other.name])): each.area for each in likenesses}
     advice = [
         Advice("alike", f"{one} and {other} differ in only {area:.0%} of the face. Check them with `sorter evaluate`.")
         for (one, other), area in alike.items()
@@ -124,8 +126,8 @@ def _merge_shared_artwork(subjects: list[Subject], likenesses: list[_Likeness]) 
     return [group[0] if len(group) == 1 else _one_subject(group) for group in distinct], advice
 
 
-def _one_subject(group: Sequence[Subject]) -> Subject:
-    sizes_mm = {name: size_mm for subject in group for name, size_mm in subject.sizes_mm.items()}
+def _one_subject(group: Sequence[ProductClass]) -> ProductClass:
+    sizes_mm = {name: size_mm for product_class in group for name, size_mm in product_class.sizes_mm.items()}
     for (one, one_mm), (other, other_mm) in combinations(sorted(sizes_mm.items()), 2):
         if one_mm is None or other_mm is None:
             raise BadInputError(
@@ -137,29 +139,35 @@ def _one_subject(group: Sequence[Subject]) -> Subject:
                 f"{one} and {other} have the same artwork, and their sizes overlap: neither side of the face "
                 "differs by more than 10%. The camera cannot tell them apart. Merge the folders, or leave one out."
             )
-    photos = [photo for subject in group for photo in subject.photos]
-    return Subject(sizes_mm, photos, learn_faces(photos))
+    photos = [photo for product_class in group for photo in product_class.photos]
+    return ProductClass(sizes_mm, photos, learn_faces(photos))
 
 
-def _drop_misfiled_photos(subjects: Sequence[Subject]) -> list[Advice]:
+def _drop_misfiled_photos(classes: Sequence[ProductClass]) -> list[Advice]:
     """A misfiled photo would teach the network a wrong name, so it is left out."""
-    gallery, advice = _Gallery(subjects), []
-    for subject in (subject for subject in subjects if subject.faces):
-        own = {photo: doubt for face in subject.faces for photo, doubt in zip(face.photos, face.doubts, strict=False)}
+    gallery, advice = _Gallery(classes), []
+    for product_class in (product_class for product_class in classes if product_class.faces):
+        own = {
+            photo: mismatch
+            for face in product_class.faces
+            for photo, mismatch in zip(face.photos, face.mismatches, strict=False)
+        }
         usual = np.median(list(own.values()) or [0])
         misfiled = []
-        for photo in subject.photos:
-            if len(subject.photos) == 1 or own.get(photo, np.inf) <= usual:
+        for photo in product_class.photos:
+            if len(product_class.photos) == 1 or own.get(photo, np.inf) <= usual:
                 continue
-            for other, face in gallery.near(photo.square_bgr, subject):
-                doubt = face.artwork.match(photo.square_bgr).doubt
-                if doubt < min(
-                    own.get(photo, np.inf) / 2, own.get(photo, np.inf) - 0.3, face.artwork.usual_doubt + MISFILED_LEAD
+            for other, face in gallery.near(photo.square_bgr, product_class):
+                mismatch = face.template.match(photo.square_bgr).mismatch
+                if mismatch < min(
+                    own.get(photo, np.inf) / 2,
+                    own.get(photo, np.inf) - 0.3,
+                    face.template.usual_mismatch + MISFILED_LEAD,
                 ):
                     misfiled.append(photo)
                     advice.append(_misfiled(photo, other))
                     break
         if misfiled:
-            subject.photos = [photo for photo in subject.photos if photo not in misfiled]
-            subject.faces = learn_faces(subject.photos)
+            product_class.photos = [photo for photo in product_class.photos if photo not in misfiled]
+            product_class.faces = learn_faces(product_class.photos)
     return advice

@@ -1,7 +1,6 @@
 """The one way from a crop to the network's input, for training and for the station alike."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 
 import cv2
@@ -12,21 +11,9 @@ from sorter.records import Array
 
 # Keeps the noise of a blank face from being stretched into a pattern.
 CONTRAST_FLOOR = 8.0
-AMPLE_PX = 300  # for a crop's long side: more than any shipped recipe reads
 GROUND_BGR = (80, 80, 80)  # round a picture that is padded or turned
 GREY_FROM_BGR = np.array([[0.114], [0.587], [0.299]], np.float32)
 IMAGENET_MEAN_RGB, IMAGENET_DEVIATION_RGB = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
-
-
-def cut_out(picture_bgr: Array, corners_px: Array) -> Array:
-    """What lies within four corners, taken clockwise, as a rectangle."""
-    sides_px = [math.dist(corners_px[side], corners_px[side + 1]) for side in (0, 1)]
-    # Down to a half, interpolation still takes in every pixel, so fine print does not turn into false patterns.
-    scale = min(1, max(0.5, AMPLE_PX / max(*sides_px, 1)))
-    width, height = (max(2, round(scale * side_px)) for side_px in sides_px)
-    corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32) - 0.5
-    warp = cv2.getPerspectiveTransform(corners_px, corners)
-    return cv2.warpPerspective(picture_bgr, warp, (width, height), borderMode=cv2.BORDER_REPLICATE)
 
 
 def long_side_up(crop_bgr: Array) -> Array:

@@ -24,8 +24,8 @@ from sorter.errors import BadInputError
 
 if TYPE_CHECKING:
     from sorter.config.station import StationConfig
+    from sorter.harness.result import Result
     from sorter.sim.line import Line
-    from sorter.trials.result import Result
 
 SERVED_PLC_PORT, SERVED_CAMERA_PORT = 5020, 5021  # the ports in the file that `init` writes
 
@@ -42,13 +42,13 @@ def demo(
 
     from sorter.cli.line import serve
     from sorter.config.station import load_station
+    from sorter.harness.commission import station_for
+    from sorter.harness.live import remote_line, station_toml
     from sorter.journal.state import State
     from sorter.records import Outcome
     from sorter.service.running import Service
     from sorter.sim.catalogue import drawn_catalogue
     from sorter.sim.scenario import load_scenario
-    from sorter.trials.commission import station_for
-    from sorter.trials.live import remote_line, station_toml
 
     products, catalogue = load_recogniser(model).card.products, drawn_catalogue()
     scenario = load_scenario("standard", {"cartons": cartons})
@@ -71,7 +71,7 @@ def demo(
 
             def show(number: int, outcome: Outcome) -> None:
                 where = f"lane {outcome.lane}" if outcome.lane else f"reject: {outcome.reason}"
-                print(f"{number:4}  {outcome.sighting.verdict.product or '?':28} {where}", file=sys.stderr)
+                print(f"{number:4}  {outcome.item.identification.product or '?':28} {where}", file=sys.stderr)
                 update(number, cartons)
 
             serve(
@@ -106,12 +106,12 @@ def simulate(
     """Run a scenario in virtual time, and score where the cartons land."""
     from sorter.devices.video import video_writer
     from sorter.files import SHIPPED_MODEL
+    from sorter.harness.commission import station_for
+    from sorter.harness.virtual import VirtualRun
     from sorter.records import Outcome
     from sorter.sim.catalogue import drawn_catalogue, photo_catalogue
     from sorter.sim.line import Line
     from sorter.sim.scenario import load_scenario
-    from sorter.trials.commission import station_for
-    from sorter.trials.virtual import VirtualRun
 
     if serve and (video or model or pictures):
         raise BadInputError("--serve runs no station and writes no video. Leave out --model, --video and --pictures.")
@@ -141,7 +141,7 @@ def simulate(
         def on_outcome(outcome: Outcome) -> None:
             if outcome.is_final:
                 update(len(run.outcomes), plan.cartons)
-                save_evidence(pictures, outcome.sighting.id, outcome.sighting.verdict)
+                save_evidence(pictures, outcome.item.id, outcome.item.identification)
 
         run.on_outcome = on_outcome
         result = run.run(on_frame=lambda frame: write and write(frame.image_bgr))
@@ -150,10 +150,10 @@ def simulate(
 
 def _serve(line: "Line", folder: Path | None, settings_for: "Callable[[dict[str, Any]], StationConfig]") -> "Result":
     from sorter.files import replacing
+    from sorter.harness.live import devices_of, judge_served, station_toml
+    from sorter.harness.result import Result, Truth
     from sorter.sim.score import score
     from sorter.sim.server import LineServer
-    from sorter.trials.live import devices_of, judge_served, station_toml
-    from sorter.trials.result import Result, Truth
 
     server = LineServer(line) if folder else LineServer(line, SERVED_PLC_PORT, SERVED_CAMERA_PORT)
     if folder:

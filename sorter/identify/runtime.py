@@ -7,9 +7,9 @@ import onnxruntime
 
 from sorter.config.recipe import Levels
 from sorter.errors import BadInputError
+from sorter.identify.model import Model
+from sorter.identify.preprocess import to_tensor
 from sorter.records import Array
-from sorter.vision.model import Model
-from sorter.vision.preprocess import to_tensor
 
 PROBE_TOLERANCE = 1.0  # in log-odds; CPUs round a little differently, and an overflow is far larger
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from sorter.config.station import StationConfig
 from sorter.config.toml import checked
 from sorter.control.gates import Reading
-from sorter.control.registers import Status
+from sorter.control.messages import Status
 from sorter.control.relay import Relay
+from sorter.harness.replay import annotated
+from sorter.identify.recognise import Recogniser
 from sorter.journal.blackbox import Decision, KeptLook, Saved
 from sorter.records import Array, Outcome
-from sorter.station import Programme, Station
-from sorter.trials.replay import annotated
-from sorter.vision.recognise import Recogniser
+from sorter.station import SortPlan, Station
 
 SAME_ITEM_S = 0.02
 
@@ -25,7 +25,7 @@ class Replayed(NamedTuple):
 
     @property
     def is_same(self) -> bool:
-        ours = (self.outcome.sighting.verdict.product, self.outcome.decision)
+        ours = (self.outcome.item.identification.product, self.outcome.decision)
         return self.recorded is not None and ours == (self.recorded.product, self.recorded.decision)
 
 
@@ -44,7 +44,7 @@ def replay_black_box(
     routes = {product: lane for product, lane in config.routes.items() if product in recogniser.card.products}
     station = Station(
         config.model_copy(update={"relay": None}),
-        Programme(recogniser, circumstances.model, routes),
+        SortPlan(recogniser, circumstances.model, routes),
         Relay(config.plc.scan_ms),
         looks[0].time_s,
         circumstances.lane_contents,
@@ -71,10 +71,10 @@ def replay_black_box(
                 station.on_reading(_by_sight(look.time_s, look.belt_mm, config))
             station.on_frame(frame)
         station.cycle(now_s)
-        outcomes |= {outcome.sighting.id: outcome for outcome in station.take_outcomes()}
-    for outcome in sorted(outcomes.values(), key=lambda outcome: outcome.sighting.span):
-        time_s = outcome.sighting.time_s
-        if outcome.sighting.span.lead_mm > config.belt.length_mm / 2:
+        outcomes |= {outcome.item.id: outcome for outcome in station.take_outcomes()}
+    for outcome in sorted(outcomes.values(), key=lambda outcome: outcome.item.span):
+        time_s = outcome.item.time_s
+        if outcome.item.span.lead_mm > config.belt.length_mm / 2:
             near = [each for each in contents.decisions if abs(each.time_s - time_s) < SAME_ITEM_S]
             candidates = [Replayed(outcome, time_s - looks[0].time_s, each) for each in (*near, None)]
             yield max(candidates, key=lambda replayed: replayed.is_same)

@@ -1,4 +1,4 @@
-"""Forgeries: taught faces altered the way a sister product differs. They teach "not one of mine"."""
+"""Synthetic negatives: taught faces altered the way a sister product differs. They teach "not one of mine"."""
 
 from collections.abc import Callable
 
@@ -9,19 +9,19 @@ from numpy.random import Generator
 from sorter.records import Array
 from sorter.training.augment import smooth_field
 
-# A forgery that looks like the original would teach the network to turn good cartons away.
+# A negative that looks like the original would teach the network to reject good cartons.
 VISIBLE_LEVELS = 30
 VISIBLE_SHARE = 0.04
 
 
-def forge(face: Array, donor: Array, is_printed: bool, rng: Generator) -> Array:
+def synthetic_negative(face: Array, donor: Array, is_printed: bool, rng: Generator) -> Array:
     """An altered copy of `face`. Both are upright squares; `donor` shows something else."""
     while True:
         # Something with no fixed print is still itself when its parts are moved or swapped.
-        alter = FORGERIES[rng.choice(len(FORGERIES), p=SHARES)][0] if is_printed else UNPRINTED[rng.integers(3)]
-        forged = alter(face, donor, rng)
-        if (cv2.absdiff(forged, face).max(axis=2) > VISIBLE_LEVELS).mean() >= VISIBLE_SHARE:
-            return forged
+        alter = ALTERATIONS[rng.choice(len(ALTERATIONS), p=SHARES)][0] if is_printed else UNPRINTED[rng.integers(3)]
+        altered = alter(face, donor, rng)
+        if (cv2.absdiff(altered, face).max(axis=2) > VISIBLE_LEVELS).mean() >= VISIBLE_SHARE:
+            return altered
 
 
 def _patch(size_px: int, rng: Generator) -> Array:
@@ -89,7 +89,7 @@ def _something_else(face: Array, donor: Array, rng: Generator) -> Array:
     return np.asarray(colours[0] + np.clip(blend, 0, 1)[..., None] * (colours[1] - colours[0]), np.uint8)
 
 
-FORGERIES: list[tuple[Callable[[Array, Array, Generator], Array], float]] = [
+ALTERATIONS: list[tuple[Callable[[Array, Array, Generator], Array], float]] = [
     (_other_hue, 0.14),
     (_patch_of_other_hue, 0.18),
     (_borrowed_patch, 0.28),
@@ -99,5 +99,5 @@ FORGERIES: list[tuple[Callable[[Array, Array, Generator], Array], float]] = [
     (_piece, 0.04),
     (_something_else, 0.05),
 ]
-SHARES = [share for _, share in FORGERIES]
+SHARES = [share for _, share in ALTERATIONS]
 UNPRINTED = [_other_hue, _patch_of_other_hue, _something_else]

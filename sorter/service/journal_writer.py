@@ -13,9 +13,9 @@ from sorter.config.station import StationConfig
 from sorter.errors import BadInputError, SorterError
 from sorter.faults import Fault
 from sorter.journal.blackbox import SUFFIX
+from sorter.journal.capped_directory import CappedDirectory
 from sorter.journal.pictures import encoded, picture_name
 from sorter.journal.schema import FILE_NAME, DamagedJournalError, connect, is_damage, set_aside
-from sorter.journal.shelf import Shelf
 from sorter.journal.state import State
 from sorter.journal.totals import lane_contents
 from sorter.journal.writer import Entry, FaultChange, Journal
@@ -28,7 +28,7 @@ RECORDS_SHARE, REJECTS_SHARE, BLACK_BOXES_SHARE = 0.5, 0.3, 0.2  # of journal.ma
 FILE_FAULT_S = 30.0  # for which a picture that could not be saved stays a fault
 
 
-class Scribe:
+class JournalWriter:
     def __init__(self, state: State, config: StationConfig, warnings: dict[Fault, str]) -> None:
         self.recorded: deque[tuple[int, Outcome]] = deque(maxlen=MOST_ENTRIES)  # for the caller's thread to report
         self._state, self._max_bytes, self._warnings = state, config.journal.max_mb * 1e6, warnings
@@ -113,12 +113,12 @@ class Scribe:
             yield
 
     @cached_property
-    def _rejects(self) -> Shelf:
-        return Shelf(self._state.rejects, REJECTS_SHARE * self._max_bytes)
+    def _rejects(self) -> CappedDirectory:
+        return CappedDirectory(self._state.rejects, REJECTS_SHARE * self._max_bytes)
 
     @cached_property
-    def _black_boxes(self) -> Shelf:
-        return Shelf(self._state.black_boxes, BLACK_BOXES_SHARE * self._max_bytes)
+    def _black_boxes(self) -> CappedDirectory:
+        return CappedDirectory(self._state.black_boxes, BLACK_BOXES_SHARE * self._max_bytes)
 
     def _opened(self) -> Journal:
         if self._journal is None:
@@ -147,7 +147,7 @@ class Scribe:
         for _ in batch:
             self._entries.popleft()
         for record_id, outcome in recorded:
-            if evidence := outcome.sighting.verdict.evidence:
+            if evidence := outcome.item.identification.evidence:
                 self.later(partial(self._keep_picture, record_id, evidence))
             self.recorded.append((record_id, outcome.without_picture()))
         if self._lost and not self._entries:

@@ -1,4 +1,4 @@
-"""Compares a crop with a good carton's artwork, pixel by pixel. This finds damage, and what the network misses."""
+"""Compares a crop with a good carton's template, pixel by pixel. This finds damage, and what the network misses."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from numpy.polynomial import legendre
 
+from sorter.identify.align import SIZE_PX, Aligner, Fit, shrunk, warped
 from sorter.records import Array
-from sorter.vision.align import SIZE_PX, Aligner, Fit, shrunk, warped
 
 # With these weights, each of the two measures varies among good cartons about as the network's score does.
 AREA_WEIGHT, PRINT_WEIGHT = 10, 15
@@ -31,35 +31,35 @@ _SHADING = np.column_stack([_CHANNELS, *_SLOPES]).astype(np.float32)
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """How one crop stands against one artwork."""
+    """How one crop stands against one template."""
 
     fit: Fit
     levels: Array  # how much each pixel differs
     differing: Array  # a mask of the patches that differ by more than the tolerance
     area: float  # their share of the face
-    misprint: float  # 0 if every part of the face has the artwork's fine print, 1 if none has
+    misprint: float  # 0 if every part of the face has the template's fine print, 1 if none has
     detail: float  # the correlation of the fine print in a typical part that has some
 
     @property
     def could_be(self) -> bool:
-        """Could the crop show this artwork at all, however spoilt?"""
+        """Could the crop show this template at all, however spoilt?"""
         return self.area < MOST_AREA and self.fit.correlation > LEAST_CORRELATION
 
     @property
-    def doubt(self) -> float:
+    def mismatch(self) -> float:
         """On the scale of the network's log-odds."""
         return AREA_WEIGHT * self.area + PRINT_WEIGHT * self.misprint
 
 
 @dataclass(frozen=True)
-class Artwork:
+class Template:
     """One face of a product, long side up, as a square."""
 
     picture_bgr: Array
     tolerance: Array  # for each pixel, the difference in grey levels that good cartons stay within
     aspect: float
     limit: float = 1.0  # the largest share of the face that may differ by more
-    usual_doubt: float = 0.0  # of a good carton
+    usual_mismatch: float = 0.0  # of a good carton
 
     @cached_property
     def aligner(self) -> Aligner:
@@ -90,13 +90,13 @@ def patches(over: Array) -> Array:
     return cv2.morphologyEx(mask, cv2.MORPH_OPEN, SQUARE_3)
 
 
-def laid_on(artwork_bgr: Array, square_bgr: Array, fit: Fit) -> Array:
-    """The crop in the artwork's place and light, as float32."""
+def laid_on(template_bgr: Array, square_bgr: Array, fit: Fit) -> Array:
+    """The crop in the template's place and light, as float32."""
     seen = warped(square_bgr, fit.warp, SIZE_PX).astype(np.float32)
-    gain, offset = _light(artwork_bgr, seen)
+    gain, offset = _light(template_bgr, seen)
     relit = (seen - offset) / gain
     # A clipped highlight says only that the print is at least that bright.
-    return np.asarray(np.where(seen >= 250, np.maximum(relit, artwork_bgr), relit), np.float32)
+    return np.asarray(np.where(seen >= 250, np.maximum(relit, template_bgr), relit), np.float32)
 
 
 def _difference(own_bgr: Array, seen_bgr: Array) -> Array:
@@ -123,9 +123,9 @@ def _fine_print(own: Array, seen: Array) -> tuple[float, float]:
     return float(1 - by_cell.mean()), float(np.sort(printed)[len(printed) // 2]) if len(printed) else 1.0
 
 
-def _light(artwork_bgr: Array, seen_bgr: Array) -> tuple[Array, Array]:
-    """The smooth gain and the haze that best turn the artwork into what is seen. Damage gets no say in them."""
-    own, seen = (cv2.blur(picture, (3, 3))[LIGHT_GRID].ravel() for picture in (artwork_bgr, seen_bgr))
+def _light(template_bgr: Array, seen_bgr: Array) -> tuple[Array, Array]:
+    """The smooth gain and the haze that best turn the template into what is seen. Damage gets no say in them."""
+    own, seen = (cv2.blur(picture, (3, 3))[LIGHT_GRID].ravel() for picture in (template_bgr, seen_bgr))
     terms = np.column_stack([_SHADING * own[:, None], np.full(len(own), 100)])
     level = float(np.sort((seen + 5) / (own + np.float32(5)))[len(own) // 2])
     even = np.array([level] * 3 + [0] * (terms.shape[1] - 3))

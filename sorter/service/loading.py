@@ -8,9 +8,9 @@ import cv2
 from sorter.config.station import StationConfig
 from sorter.errors import BadInputError
 from sorter.files import SHIPPED_MODEL
-from sorter.station import Programme
-from sorter.vision.model import read_model
-from sorter.vision.recognise import Recogniser
+from sorter.identify.model import read_model
+from sorter.identify.recognise import Recogniser
+from sorter.station import SortPlan
 
 
 def load_recogniser(path: Path | None, damage_model: Path | None = None) -> Recogniser:
@@ -24,11 +24,11 @@ def model_name(path: Path | None) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:8]
 
 
-def load_programme(config: StationConfig) -> Programme:
+def load_plan(config: StationConfig) -> SortPlan:
     recogniser = load_recogniser(config.model, config.damage_model)
     if not (recogniser.card.can_refuse or config.allow_strangers):
         raise BadInputError(
             f"{config.model} cannot refuse a stranger: it would send every untaught carton down some lane. "
             "Train with the default recipe, or put `allow_strangers = true` at the top of the station file."
         )
-    return Programme(recogniser, model_name(config.model), config.routes).checked()
+    return SortPlan(recogniser, model_name(config.model), config.routes).checked()

@@ -155,7 +155,7 @@ class Ride:
         return [self._truth.cartons[index] for index in np.flatnonzero(is_calm)]
 
     def recoveries_s(self) -> Iterable[float]:
-        """From each fault's end until the last carton that was still turned away came into view."""
+        """From each fault's end until the last carton that was still falsely rejected came into view."""
         for fault in self._faults:
             later = [other for other in self._faults if fault.end_s < other.end_s and other.start_s < fault.end_s + 60]
             free_until_s = min((other.start_s for other in later), default=math.inf)

@@ -8,7 +8,7 @@ BLOCK_BYTES = 4096
 RESERVE_BYTES = 50_000_000  # of the disk, kept free for the records, which matter more than any picture
 
 
-class Shelf:
+class CappedDirectory:
     def __init__(self, folder: Path, max_bytes: float) -> None:
         self._folder, self._max_bytes = folder, max_bytes
         found = sorted((path.stat().st_mtime, path) for path in folder.rglob("*") if path.is_file())

@@ -14,19 +14,19 @@ from sorter.config.station import StationConfig
 from sorter.control.gates import Output, Reading
 from sorter.devices.relay import link_for
 from sorter.errors import DeviceError, SorterError
+from sorter.harness.result import Result, Truth, judge
+from sorter.harness.wire import Wire
+from sorter.identify.recognise import Recogniser
 from sorter.journal.writer import Journal
 from sorter.records import Frame, Outcome
 from sorter.sim.line import Line
-from sorter.station import CYCLE_S, Programme, Station, gates_for
-from sorter.trials.result import Result, Truth, judge
-from sorter.trials.wire import Wire
-from sorter.vision.mount import Landmarks
-from sorter.vision.recognise import Recogniser
+from sorter.station import CYCLE_S, SortPlan, Station, gates_for
+from sorter.vision.camera_shift import Landmarks
 
 RESET_AT_S = 0.4
 JOURNAL_S = 0.05  # as in the service, so that a crash loses as much
 PILED_UP_FRAMES = 4
-PATIENCE_S = 60
+TIMEOUT_S = 60
 
 
 def _ignore(_: object) -> None:
@@ -39,7 +39,7 @@ class VirtualRun:
         self.outcomes: list[Outcome] = []
         self.on_reading: Callable[[Reading], object] = _ignore
         self.on_outcome: Callable[[Outcome], object] = _ignore  # also for those that are not final
-        self._config, self._programme = config, Programme(recogniser, "", config.routes)
+        self._config, self._plan = config, SortPlan(recogniser, "", config.routes)
         self._folder = TemporaryDirectory(prefix="sorter-")
         self._wire, self._sessions = Wire(line), count(1)
         self._frames = 0
@@ -77,12 +77,12 @@ class VirtualRun:
         return frame
 
     def run(self, on_frame: Callable[[Frame], object] = _ignore) -> Result:
-        patience_s = PATIENCE_S + sum(event.for_s for event in self.line.scenario.events)
+        timeout_s = TIMEOUT_S + sum(event.for_s for event in self.line.scenario.events)
         moved_s, moved_mm = 0.0, 0.0
         while not self.line.finished or self._is_dead:
             if self.line.belt_mm > moved_mm + 100:
                 moved_s, moved_mm = self._now_s, self.line.belt_mm
-            elif self._now_s > moved_s + patience_s:
+            elif self._now_s > moved_s + timeout_s:
                 raise SorterError(f"The line stops again after every reset: {self.station.faults}. Check the scenario.")
             if frame := self.step():
                 on_frame(frame)
@@ -96,9 +96,7 @@ class VirtualRun:
     def _start(self, landmarks: Landmarks | None) -> None:
         self.journal = Journal(Path(self._folder.name), math.inf)
         gates = gates_for(self._config, self._sessions.__next__)
-        self.station = Station(
-            self._config, self._programme, gates, self._now_s, self.journal.lane_contents(), landmarks
-        )
+        self.station = Station(self._config, self._plan, gates, self._now_s, self.journal.lane_contents(), landmarks)
         self._link = link_for(self._config, self._wire, lambda: self._wire.now_s)
         self._output = Output()
         self._unwritten: list[Outcome] = []
@@ -108,8 +106,8 @@ class VirtualRun:
         was_dead, self._is_dead = self._is_dead, self.line.upsets.lasts("kill")
         if was_dead and not self._is_dead:
             self.journal.close()
-            mount = self.station.watcher.mount
-            self._start(mount.landmarks if mount else None)
+            shift_monitor = self.station.watcher.mount
+            self._start(shift_monitor.landmarks if shift_monitor else None)
         return not (self._is_dead or self.line.upsets.lasts("stall"))
 
     def _step_link(self) -> None:

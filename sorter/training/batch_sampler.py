@@ -1,4 +1,4 @@
-"""Draws training batches: real photos under their product, and forgeries under "not one of mine"."""
+"""Draws training batches: real photos under their product, and synthetic negatives under "not one of mine"."""
 
 import math
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from numpy.random import Generator
 from sorter.config.recipe import Recipe
 from sorter.records import Array
 from sorter.training.augment import as_seen, randomly_cropped, turned_in_steps, with_noise
-from sorter.training.forge import forge
 from sorter.training.photos import Photo
+from sorter.training.synthetic_negatives import synthetic_negative
 
 REFUSED_SHARE = 0.3  # of the "not one of mine" examples, where the operator gave photos to refuse
 
@@ -25,7 +25,7 @@ class Topic:
     weight: float
 
 
-class Lessons:
+class BatchSampler:
     def __init__(self, topics: Sequence[Topic], refused: Sequence[Photo], recipe: Recipe, rng: Generator) -> None:
         self._topics, self._refused, self.recipe, self._rng = topics, refused, recipe, rng
         weights = np.array([topic.weight for topic in topics])
@@ -51,7 +51,7 @@ class Lessons:
                 photo = self._any_of(self._refused)
                 square = photo.square_bgr
             else:
-                square = forge(square, self._donor_for(label, square), topic.is_printed, rng)
+                square = synthetic_negative(square, self._donor_for(label, square), topic.is_printed, rng)
             label = len(self._topics)
         return self._view(square, photo.aspect, topic), label
 

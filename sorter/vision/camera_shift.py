@@ -35,7 +35,7 @@ class Landmarks:
         return [_sharpness(patch) for patch in self.patches]
 
 
-class Mount:
+class CameraShiftMonitor:
     """Learns its landmarks while the first stretch of belt goes by, unless it is given them."""
 
     def __init__(self, view: BeltView, landmarks: Landmarks | None) -> None:
@@ -44,7 +44,7 @@ class Mount:
         self._step = max(1, round(view.length_mm / view.mm_per_px / WORKING_PX))
         self._pictures: list[Array] = []
         self._sampled_at_mm = self._checked_at_mm = -np.inf
-        self._turn = self._doubts = self._looks = 0
+        self._turn = self._failed_checks = self._looks = 0
 
     def check(self, frame_bgr: Array, belt_mm: float) -> Fault | None:
         if self.landmarks is None:
@@ -52,12 +52,12 @@ class Mount:
             return None
         self._looks += 1
         has_travelled = abs(belt_mm - self._checked_at_mm) >= CHECK_EVERY * self._view.length_mm
-        if not (self._doubts or has_travelled or self._looks >= CHECK_EVERY_LOOKS):
+        if not (self._failed_checks or has_travelled or self._looks >= CHECK_EVERY_LOOKS):
             return None
         self._looks, self._checked_at_mm = 0, belt_mm
         trouble = self._trouble(frame_bgr, self.landmarks)
-        self._doubts = self._doubts + 1 if trouble else 0
-        return trouble if self._doubts >= LOOKS_TO_BELIEVE else None
+        self._failed_checks = self._failed_checks + 1 if trouble else 0
+        return trouble if self._failed_checks >= LOOKS_TO_BELIEVE else None
 
     def _trouble(self, frame_bgr: Array, landmarks: Landmarks) -> Fault | None:
         """Cartons and people hide some landmarks, so a few in place are enough."""

@@ -1,0 +1,1 @@
+"""Which lane an identified item should take."""
