@@ -76,7 +76,8 @@ END_VAR
 VAR_OUTPUT
     Gate : ARRAY[1..32] OF BOOL;
     BeltMayRun : BOOL;
-    StationFaults : WORD;
+    StationFaults : WORD;  (* fault bits 0 to 15 *)
+    StationFaults2 : WORD;  (* fault bits 16 to 31 *)
     StationIsSilent : BOOL;
 END_VAR
 VAR CONSTANT
@@ -293,6 +294,7 @@ IF Crc = 0 AND WORD_TO_DINT(Block[0]) <> Session AND Block[4] = 0 THEN
 END_IF;
 IF Crc = 0 AND WORD_TO_DINT(Block[0]) = Session AND Session <> 0 THEN
     StationFaults := Block[3];
+    StationFaults2 := Block[18];
     IF Block[1] <> Heartbeat THEN
         Heartbeat := Block[1];
         SilentMs := 0;

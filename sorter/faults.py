@@ -1,4 +1,4 @@
-"""The one table of faults. The logs, the PLC's fault word, the page and the docs all come from it."""
+"""The one table of faults. The logs, the PLC's fault words, the page and the docs all come from it."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Fault(StrEnum):
-    """A fault's place here is its bit in the PLC's fault word, so a new one goes last."""
+    """A fault's place here is its bit in the PLC's two fault words, so a new one goes last. They hold 32."""
 
     NO_FRAMES = "no_frames"
     BLIND = "blind"
@@ -93,5 +93,5 @@ FAULTS = {
 }
 
 
-def fault_word(faults: Iterable[Fault]) -> int:
+def fault_bits(faults: Iterable[Fault]) -> int:
     return sum(1 << list(Fault).index(fault) for fault in faults)

@@ -20,7 +20,7 @@ from sorter.control.handshake import Handshake
 from sorter.control.messages import Status, Stop
 from sorter.control.relay import Relay
 from sorter.errors import BadInputError, DeviceError, SorterError
-from sorter.faults import Fault, fault_word
+from sorter.faults import Fault, fault_bits
 from sorter.identify.recognise import Recogniser
 from sorter.records import Frame, Outcome, Reason, TrackedItem
 from sorter.routing.lanes import Lanes
@@ -54,7 +54,7 @@ class SortPlan(NamedTuple):
 
 
 def gates_for(config: StationConfig, new_session: Callable[[], int]) -> Gates:
-    return Relay(config.plc.scan_ms) if config.relay else Handshake(new_session, config.plc.word_order == "high-first")
+    return Relay(config.plc.scan_ms) if config.relay else Handshake(new_session)
 
 
 class Station:
@@ -166,7 +166,7 @@ class Station:
                 belt_mm, stop_count = encoder_mm + self._anchor_mm, self.status.stop_count
                 self._dispatcher.plan(self.watcher.obstacles, belt_mm, speed_mm_s, self._to_count, stop_count, delays)
         self._dispatcher.hear(self._gates.advance(motion))
-        output = self._gates.output(fault_word(self.faults))
+        output = self._gates.output(fault_bits(self.faults))
         self._is_resting = self._may_rest()
         if not self._is_resting:
             return output

@@ -9,8 +9,10 @@ from hypothesis import strategies as st
 
 from sorter.belt.encoder import EncoderOdometer
 from sorter.control.handshake import Handshake
-from sorter.control.messages import Command, Kind, Result, decode_status
+from sorter.control.messages import Command, Kind, Result
+from sorter.devices.registers import decode_status, encode_block
 from sorter.errors import WrongMapError
+from sorter.faults import Fault, fault_bits
 from sorter.sim.plc import VirtualPlc
 
 COUNTS_PER_SCAN = 60
@@ -21,6 +23,7 @@ class Bench:
 
     def __init__(self, encoder=0):
         self.encoder = encoder
+        self.faults = 0
         self.sessions = count(1)
         self.results = []
         self.strokes = []  # lane, encoder
@@ -29,7 +32,7 @@ class Bench:
         self.exchange(3)
 
     def restart_pc(self):
-        self.pc = Handshake(self.sessions.__next__, high_word_first=True)
+        self.pc = Handshake(self.sessions.__next__)
 
     def restart_plc(self):
         self.plc = VirtualPlc(lanes=32, scan_ms=10, run_back_counts=80, jump_counts=40)
@@ -45,8 +48,12 @@ class Bench:
     def read(self):
         self.results += self.pc.on_status(decode_status(self.plc.registers[:20], True))
 
+    def block(self):
+        block = self.pc.block(self.faults)
+        return block and encode_block(block, True)
+
     def write(self, block=None):
-        if block := block or self.pc.block(faults=0):
+        if block := block or self.block():
             self.plc.registers[20:] = block
 
     def exchange(self, times):
@@ -97,7 +104,7 @@ def test_plc_checks_again_as_it_fires(command, result):
 def test_half_a_write_is_not_acted_on(registers_written):
     bench = Bench()
     bench.divert(1, ahead=500)
-    bench.plc.registers[20 : 20 + registers_written] = bench.pc.block(0)[:registers_written]
+    bench.plc.registers[20 : 20 + registers_written] = bench.block()[:registers_written]
     for _ in range(20):
         bench.scan()
     assert bench.strokes == []
@@ -166,12 +173,12 @@ def test_no_order_of_messages_or_restarts_fires_twice_or_out_of_place(steps):
         elif step == "exchange":
             bench.exchange(2)
         elif step == "hold":
-            held.append(bench.pc.block(0))
+            held.append(bench.block())
         elif step == "late write" and held:
             bench.write(held.pop(0))
         elif step == "repeated write" and held:
             bench.write(held[-1])
-        elif step == "torn write" and (block := bench.pc.block(0)):
+        elif step == "torn write" and (block := bench.block()):
             bench.plc.registers[20:31] = block[:11]
         elif step == "hold reply":
             replies.append(decode_status(bench.plc.registers[:20], True))
@@ -189,6 +196,25 @@ def test_no_order_of_messages_or_restarts_fires_twice_or_out_of_place(steps):
     assert owed <= set(reported)
     assert all(5.5 * COUNTS_PER_SCAN <= leads[lane] - at <= 7 * COUNTS_PER_SCAN for lane, at in bench.strokes)
     assert all((lane in fired) == (result is Result.FIRED) for lane, result in bench.results if result)
+
+
+@pytest.mark.parametrize("high_word_first", [True, False])
+@pytest.mark.parametrize(("bit", "words"), [(0, (1, 0)), (15, (0x8000, 0)), (16, (0, 1)), (31, (0, 0x8000))])
+def test_each_fault_bit_has_its_place_in_the_two_fault_words(bit, words, high_word_first):
+    registers = encode_block(Bench().pc.block(1 << bit), high_word_first)
+    assert (registers[23 - 20], registers[38 - 20]) == words
+
+
+def test_every_fault_fits_in_the_fault_words():
+    assert fault_bits(Fault) == 2 ** len(Fault) - 1 < 2**32
+
+
+def test_plc_takes_commands_while_the_second_fault_word_is_set():
+    bench = Bench()
+    bench.faults = 0xFFFF_0000
+    bench.divert(7)
+    bench.exchange(100)
+    assert (bench.plc.registers[38], bench.results) == (0xFFFF, [(7, Result.FIRED)])
 
 
 def test_wrong_map_is_named():

@@ -12,8 +12,10 @@ from helpers import free_port, json_lines, needs, sorter, until
 
 from sorter.config.devices import PlcConfig
 from sorter.control.gates import Output
+from sorter.control.messages import Command, CommandBlock, Kind
 from sorter.devices.modbus import Modbus
 from sorter.devices.plc import PlcLink
+from sorter.devices.registers import encode_block
 from sorter.errors import DeviceError, WrongMapError
 from sorter.sim.modbus import with_crc
 
@@ -151,10 +153,13 @@ def test_our_client_against_libmodbus(tmp_path, link):
         try:
             server.stdout.readline()
             bus.write_registers(100, [0x534F, 1, 0x1234, 0x5678, 9, 500, 1, 2])
-            plc, block = PlcLink(bus, config, time.monotonic), list(range(1, 21))
+            plc, block = (
+                PlcLink(bus, config, time.monotonic),
+                CommandBlock(1, 2, 3, 4, 5, Command(Kind.DIVERT, *range(7, 15))),
+            )
             statuses = [plc.step(Output(block)).status for _ in range(2)]
             assert (statuses[1].session, statuses[1].clock_ms, statuses[1].encoder) == (9, 500, 65538)
-            assert bus.read_registers(120, 20) == block
+            assert bus.read_registers(120, 20) == encode_block(block, True)
             bus.write_coils(3, [True])
             assert (bus.read_coils(2, 3), bus.read_inputs(1, 2)) == ([False, True, False], [False, True])
             with pytest.raises(WrongMapError):

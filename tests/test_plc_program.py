@@ -95,3 +95,15 @@ def test_same_test_fire(has_key, monkeypatch):
 
     monkeypatch.setattr(test_handshake, "VirtualPlc", Twins)
     test_handshake.test_test_fire_needs_the_maintenance_key(has_key, Result.FIRED if has_key else Result.REFUSED)
+
+
+def test_both_fault_words_are_shown_and_gates_still_fire(monkeypatch):
+    import test_handshake
+
+    monkeypatch.setattr(test_handshake, "VirtualPlc", Twins)
+    bench = test_handshake.Bench()
+    bench.faults = 0x8005_0102
+    bench.divert(7)
+    bench.exchange(100)
+    assert (bench.plc.st["StationFaults"], bench.plc.st["StationFaults2"]) == (0x0102, 0x8005)
+    assert bench.results == [(7, Result.FIRED)]

@@ -63,7 +63,7 @@ def _measure_link(config: StationConfig) -> Measurement:
 def fire_gates(config: StationConfig, gates: Sequence[GateConfig], tell: Callable[[str], object]) -> Iterator[Finding]:
     if config.relay:
         raise BadInputError("An I/O module has no maintenance key, so it gets no test-fire. Try its coils by hand.")
-    handshake = Handshake(lambda: secrets.randbits(16), config.plc.word_order == "high-first")
+    handshake = Handshake(lambda: secrets.randbits(16))
     commands: deque[Command] = deque()
     reports: deque[Report] = deque()
 

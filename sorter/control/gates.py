@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from sorter.control.messages import Command, Result, Status, Stop
+from sorter.control.messages import Command, CommandBlock, Result, Status, Stop
 
 # An item's id, and what was done about it. None means that anything may have happened.
 Report = tuple[int, Result | None]
@@ -25,7 +25,7 @@ class Pulse(NamedTuple):
 class Output:
     """A block for a PLC, or pulses for an I/O module. Each replaces the one before."""
 
-    block: list[int] | None = None
+    block: CommandBlock | None = None
     pulses: tuple[Pulse, ...] = ()
     is_answer_due: bool = False  # the next reading matters at once; others can wait for the next frame
     unacknowledged: tuple[int, ...] = ()  # the items whose commands the PLC has yet to accept
@@ -33,8 +33,8 @@ class Output:
 
     @property
     def news(self) -> object:
-        """What cannot wait for the link's next turn: all but the heartbeat, its checksum, and when pulses end."""
-        block = self.block and [self.block[0], *self.block[2:-1]]
+        """What cannot wait for the link's next turn: all but the heartbeat, and when pulses end."""
+        block = self.block and self.block._replace(heartbeat=0)
         return block, [pulse[:2] for pulse in self.pulses], bool(self.rest_until_s)
 
 

@@ -7,15 +7,15 @@ from collections import deque
 from collections.abc import Callable
 
 from sorter.control.gates import Motion, Output, Report
-from sorter.control.messages import Command, Kind, Result, Status, Stop, encode_block
+from sorter.control.messages import Command, CommandBlock, Kind, Result, Status, Stop
 
 NO_COMMAND = Command(Kind.NONE)
 
 
 class Handshake:
-    def __init__(self, new_session: Callable[[], int], high_word_first: bool) -> None:
+    def __init__(self, new_session: Callable[[], int]) -> None:
         self.is_open = False
-        self._new_session, self._high_word_first = new_session, high_word_first
+        self._new_session = new_session
         self._session = self._heartbeat = self._number = self._result_seen = self._queue_room = 0
         self._waiting: deque[tuple[int | None, Command]] = deque()
         self._offered: Command | None = None
@@ -82,7 +82,7 @@ class Handshake:
         is_answer_due = self._offered is not None or self._result_seen != 0
         return Output(block, (), is_answer_due, tuple(item_id for item_id in items if item_id is not None))
 
-    def block(self, faults: int) -> list[int] | None:
+    def block(self, faults: int) -> CommandBlock | None:
         """Each call is a heartbeat. None until a status block has shown that this is the right PLC."""
         if self._session == 0:
             return None
@@ -93,15 +93,8 @@ class Handshake:
             if item_id is not None:
                 self._item_by_number[self._number] = item_id
         self._heartbeat = (self._heartbeat + 1) % 2**16
-        return encode_block(
-            session=self._session,
-            heartbeat=self._heartbeat,
-            result_seen=self._result_seen,
-            faults=faults,
-            number=self._number,
-            command=self._offered or NO_COMMAND,
-            high_word_first=self._high_word_first,
-        )
+        command = self._offered or NO_COMMAND
+        return CommandBlock(self._session, self._heartbeat, self._result_seen, faults, self._number, command)
 
     def _drop_waiting(self) -> list[Report]:
         reports: list[Report] = [(item_id, Result.FLUSHED) for item_id, _ in self._waiting if item_id is not None]

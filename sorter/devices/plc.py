@@ -7,8 +7,8 @@ from typing import Protocol
 from sorter.belt.encoder import LONGEST_GAP_S
 from sorter.config.devices import PlcConfig
 from sorter.control.gates import Output, Reading
-from sorter.control.messages import BLOCK_REGISTERS, COMMAND_OFFSET, STATUS_OFFSET, decode_status
 from sorter.devices.modbus import Bus, reply_timeout_s
+from sorter.devices.registers import BLOCK_REGISTERS, COMMAND_OFFSET, STATUS_OFFSET, decode_status, encode_block
 from sorter.errors import DeviceError, WrongMapError
 
 HEARTBEAT_S = 0.2  # the PLC misses it after 1 s
@@ -42,18 +42,18 @@ class PlcLink:
         return max(IDLE_POLL_S, min(RESTING_POLL_S, spare_s)) if self._is_sorter_plc else IDLE_POLL_S
 
     def step(self, output: Output) -> Reading:
-        base = self._config.base_address
+        base, high_word_first = self._config.base_address, self._config.word_order == "high-first"
         # After any failure, look before writing again: another program may be running there now.
         may_write, self._is_sorter_plc = self._is_sorter_plc, False
         try:
             is_due = output.news != self._written.news or self._clock() - self._written_s > HEARTBEAT_S
             if may_write and output.block and is_due:
-                self._bus.write_registers(base + COMMAND_OFFSET, output.block)
+                self._bus.write_registers(base + COMMAND_OFFSET, encode_block(output.block, high_word_first))
                 self._written, self._written_s = output, self._clock()
             asked_s = self._clock()
             registers = self._bus.read_registers(base + STATUS_OFFSET, BLOCK_REGISTERS)
             done_s = self._clock()
-            status = decode_status(registers, self._config.word_order == "high-first")
+            status = decode_status(registers, high_word_first)
         except DeviceError as error:
             if isinstance(error, WrongMapError) and base >= MODICON_FIRST - 1:
                 advice = f"For register {base}, set plc.base_address to {max(0, base - MODICON_FIRST)}."

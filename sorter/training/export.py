@@ -15,16 +15,16 @@ from sorter.records import Array
 
 
 class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, batches: Sequence[Array]) -> None:
-        self._batches = iter(batches)
+    def __init__(self, name: str, batches: Sequence[Array]) -> None:
+        self._name, self._batches = name, iter(batches)
 
     def get_next(self) -> dict[str, Array] | None:
         batch = next(self._batches, None)
-        return None if batch is None else {"crops": batch}
+        return None if batch is None else {self._name: batch}
 
 
-def to_int8_onnx(network: torch.nn.Module, batches: Sequence[Array]) -> bytes:
-    """`batches` are typical inputs, from which the range of each activation is taken."""
+def to_int8_onnx(network: torch.nn.Module, batches: Sequence[Array], name: str = "crops", free_axes: Sequence[int] = (0,)) -> bytes:
+    """`batches` are typical inputs, from which the range of each activation is taken. `name` is the input's."""
     logging.disable(logging.WARNING)  # both libraries give advice that is meant for their developers
     try:
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
@@ -33,9 +33,9 @@ def to_int8_onnx(network: torch.nn.Module, batches: Sequence[Array]) -> bytes:
                 network.eval(),
                 (torch.from_numpy(np.ascontiguousarray(batches[0])),),
                 floats,
-                input_names=["crops"],
+                input_names=[name],
                 output_names=["logits"],
-                dynamic_shapes=[{0: "batch"}],
+                dynamic_shapes=[dict.fromkeys(free_axes, torch.export.Dim.AUTO)],
                 opset_version=18,
                 external_data=False,
                 verbose=False,
@@ -43,7 +43,7 @@ def to_int8_onnx(network: torch.nn.Module, batches: Sequence[Array]) -> bytes:
             quantization.quantize_static(
                 floats,
                 ints,
-                _Examples(batches),
+                _Examples(name, batches),
                 per_channel=True,
                 reduce_range=True,  # 7-bit weights: full ones overflow on a CPU without VNNI
                 activation_type=quantization.QuantType.QUInt8,
