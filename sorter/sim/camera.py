@@ -1,18 +1,23 @@
-"""Draws frames: belt and cartons, then uneven light, exposure and sensor noise. The belt runs to the right."""
+"""Draws frames: belt and cartons, then light, exposure and the sensor's flaws. The belt runs to the right."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from sorter.files import read_picture
 from sorter.records import Array
 from sorter.sim.belt import draw_belt_loop
-from sorter.sim.feed import Carton
-from sorter.sim.lens import straight_places_px
+from sorter.sim.bracket import Bracket
+from sorter.sim.carton import Carton
+from sorter.sim.lens import Sway, straight_places_px
+from sorter.sim.light import Lighting
+from sorter.sim.marks import Mark, draw_marks
+from sorter.sim.rollers import RollerBed
 from sorter.sim.scenario import Scenario
 from sorter.sim.sprites import Sprite
+from sorter.sim.video import VideoProcessing
 
 RAIL_BGR, BOLT_BGR, SKIN_BGR = (150, 146, 142), (70, 70, 74), (125, 160, 215)
 NOISE_SLACK = 100_000  # each frame takes its noise from another place in a longer store
@@ -28,11 +33,12 @@ class Moment:
 
 
 class Camera:
-    def __init__(self, scenario: Scenario, rng: Generator) -> None:
+    def __init__(self, scenario: Scenario, rng: Generator, marks: Sequence[Mark] = ()) -> None:
         self._scenario, self._settings, self._rng = scenario, scenario.camera, rng
         width, height = scenario.camera.size_px
         self._axis_px = np.array([width - 1, height - 1]) / 2
-        loop = draw_belt_loop(scenario.belt, width, scenario.camera.px_per_mm, rng)
+        loop = draw_belt_loop(scenario.belt, scenario.loop_px, scenario.camera.px_per_mm, rng)
+        draw_marks(loop, marks, scenario.camera)
         loop = cv2.blur(loop, (self._blur_px(scenario.belt.speed_mm_s), 1))
         self._loop_px = loop.shape[1]
         self._belt = np.hstack([loop, loop[:, :width]])
@@ -42,9 +48,15 @@ class Camera:
         for x in np.linspace(0.07, 0.93, 7) * width:
             for y in (0.45 * top, height - 0.45 * top):
                 cv2.circle(self._rails, (round(x), round(y)), round(min(top / 5, width / 160)), BOLT_BGR, cv2.FILLED)
+        # Each has its own random numbers, so that turning one on changes nothing else.
+        rollers_rng, bracket_rng, sway_rng, video_rng = rng.spawn(4)
+        self._rollers = RollerBed(scenario, rollers_rng) if scenario.belt.surface == "rollers" else None
+        self._bracket = Bracket(scenario, self.belt_rows, bracket_rng) if scenario.belt.bracket_mm else None
+        self._sway = Sway(scenario.camera, sway_rng) if scenario.camera.sway_mm else None
+        self._video = VideoProcessing(scenario.camera, video_rng)
         self.mishaps: dict[str, float] = {}  # by kind, with a size in mm
         self._straight_px = straight_places_px(scenario.camera)
-        self._light = _light_map(width, height, scenario.camera.uneven_light, rng)
+        self._lighting = Lighting(scenario, rng)
         # One sample is added and another taken away, which keeps the arithmetic in bytes.
         self._noise = rng.integers(
             0, 1 + round(6**0.5 * scenario.camera.noise), self._rails.size + NOISE_SLACK, np.uint8
@@ -63,8 +75,13 @@ class Camera:
 
     def draw(self, moment: Moment) -> Array:
         frame = self._rails.copy()
-        start_px = round(-moment.belt_mm * self._settings.px_per_mm) % self._loop_px
-        frame[self.belt_rows] = self._belt[:, start_px : start_px + frame.shape[1]]
+        if self._rollers:
+            frame[self.belt_rows] = self._rollers.draw(moment.belt_mm)
+        else:
+            start_px = round(-moment.belt_mm * self._settings.px_per_mm) % self._loop_px
+            frame[self.belt_rows] = self._belt[:, start_px : start_px + frame.shape[1]]
+        if self._bracket:
+            self._bracket.draw(frame)
         self._draw_cartons(frame, moment)
         for _ in range(self._settings.specks):
             centre = [int(self._rng.integers(side)) for side in self._settings.size_px]
@@ -72,9 +89,11 @@ class Camera:
             cv2.circle(frame, centre, radius_px, (235, 235, 235), cv2.FILLED)
         if moment.hand_on:
             self._draw_arm(frame, moment.belt_mm, moment.hand_on)
+        if self._sway:
+            frame = self._sway.shifted(frame, moment.time_s)
         frame = self._through_lens(frame)
         self._expose(frame, moment.time_s)
-        return frame
+        return self._video.processed(frame)
 
     def _draw_arm(self, frame: Array, belt_mm: float, carton: Carton) -> None:
         px_per_mm = self._settings.px_per_mm
@@ -97,9 +116,10 @@ class Camera:
 
     def _draw_cartons(self, frame: Array, moment: Moment) -> None:
         self._sprites = {
-            id(carton): self._sprites.get(id(carton)) or Sprite(carton, read_picture(carton.face), self._scenario)
-            for carton in sorted(moment.cartons, key=lambda carton: carton.size_mm[2])  # the tall hide the low
+            id(carton): self._sprites.get(id(carton)) or Sprite(carton, self._scenario)
+            for carton in sorted(moment.cartons, key=_drawing_order)
         }
+        uppers = {sprite.carton.lies_on: sprite for sprite in self._sprites.values()}
         placed = []
         for sprite in self._sprites.values():
             at_mm = np.array([moment.belt_mm - sprite.carton.place_mm, sprite.carton.across_mm])
@@ -107,12 +127,12 @@ class Camera:
         for sprite, at_px in placed:
             sprite.draw_shadow(frame, at_px)
         for sprite, at_px in placed:
-            sprite.draw_body(frame, at_px, self._axis_px, self._blur_px(moment.speed_mm_s))
+            sprite.draw_body(frame, at_px, self._axis_px, self._blur_px(moment.speed_mm_s), uppers.get(sprite.carton))
 
     def _expose(self, frame: Array, time_s: float) -> None:
         if self._next_gains:
             self._gain = self._next_gains.pop()
-        cv2.multiply(frame, self._light, frame, self._gain * self._exposure / 255)
+        self._lighting.shine_on(frame, self._gain * self._exposure, time_s)
         gain, start_s, for_s = self._shadow
         if 0 <= (progress := (time_s - start_s) / for_s) <= 1:
             x, y = np.meshgrid(np.linspace(0, 1, 32), np.linspace(0, 1, 32))
@@ -128,8 +148,6 @@ class Camera:
             self._exposure *= (self._wanted_level / level) ** 0.1
 
 
-def _light_map(width: int, height: int, falloff: float, rng: Generator) -> Array:
-    """Brightest a little off the middle, as under one lamp."""
-    x, y = np.meshgrid(np.linspace(-1, 1, 32) + rng.uniform(-0.3, 0.3), np.linspace(-1, 1, 32) + rng.uniform(-0.3, 0.3))
-    light = cv2.resize(1 - falloff * (x**2 + y**2) / 2, (width, height)).clip(0, 1)
-    return np.asarray(cv2.cvtColor(np.rint(255 * light).astype(np.uint8), cv2.COLOR_GRAY2BGR))
+def _drawing_order(carton: Carton) -> tuple[bool, float]:
+    """The tall hide the low. Of two abreast, the one nearer to the camera's axis hides the other's wall."""
+    return carton.is_abreast, carton.reach_mm[1] - abs(carton.across_mm) if carton.is_abreast else carton.top_mm

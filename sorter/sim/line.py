@@ -11,6 +11,7 @@ from sorter.sim.catalogue import Catalogue
 from sorter.sim.controller import Controller
 from sorter.sim.feed import Carton, lay_cartons
 from sorter.sim.gates import EYE_MM, GateRow
+from sorter.sim.marks import stick_marks
 from sorter.sim.module import IoModule
 from sorter.sim.plc import Sensors, VirtualPlc
 from sorter.sim.scenario import Scenario
@@ -23,11 +24,12 @@ HISTORY_S = 0.05
 
 class Line:
     def __init__(self, scenario: Scenario, catalogue: Catalogue, seed: int) -> None:
-        feed_rng, camera_rng, self._rng, chaos_rng = np.random.default_rng(seed).spawn(4)
+        feed_rng, camera_rng, self._rng, chaos_rng, marks_rng = np.random.default_rng(seed).spawn(5)
         self.scenario = scenario
         self.lanes = catalogue.lanes(scenario.gates.count)
         self.cartons = lay_cartons(scenario, catalogue, feed_rng)
-        self.camera = Camera(scenario, camera_rng)
+        self.marks = stick_marks(scenario, marks_rng)
+        self.camera = Camera(scenario, camera_rng, self.marks)
         self.plc = _controller(scenario)
         self.gates = GateRow(scenario.gates, self.cartons_near)
         self.time_s = self.belt_mm = self.speed_mm_s = 0.0
@@ -36,6 +38,8 @@ class Line:
         self.end_mm = scenario.gates.centre_mm(scenario.gates.count) + RUN_OFF_MM
         self.history_mm = array("d")  # the belt's position every HISTORY_S
         self._longest_mm = max(carton.reach_mm[0] for carton in self.cartons)
+        slant = abs(scenario.camera.shadow_slant[0]) + 3 * scenario.camera.shadow_blur
+        self._shadow_mm = max(100, slant * max(carton.top_mm for carton in self.cartons))
         # The encoder wraps at some point of every run.
         self.first_count = -round(self._rng.uniform(0, 1) * self.cartons[-1].place_mm * scenario.plc.counts_per_mm)
         self.upsets = Upsets(self, chaos_rng)
@@ -71,7 +75,7 @@ class Line:
         belt_mm = self.belt_mm + self.speed_mm_s * (time_s - self.time_s)
         if self.speed_mm_s == 0 and upsets.shake_px:
             belt_mm += self._rng.uniform(-1, 1) * upsets.shake_px / self.scenario.camera.px_per_mm
-        half_mm = self.scenario.camera.view_mm / 2 + 100  # shadows fall into view too
+        half_mm = self.scenario.camera.view_mm / 2 + self._shadow_mm  # shadows fall into view too
         cartons = [each for each in self.cartons_near(belt_mm - half_mm, belt_mm + half_mm) if not upsets.hides(each)]
         return Moment(time_s, belt_mm, self.speed_mm_s, cartons, upsets.hand_on)
 
