@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
+from types import MappingProxyType
 from typing import NamedTuple
 
 from sorter.belt.encoder import LONGEST_GAP_S, EncoderOdometer
@@ -30,7 +31,6 @@ from sorter.vision.pile import REST_STEP
 from sorter.vision.view import BeltView
 from sorter.vision.watcher import Watcher
 
-CYCLE_S = 0.04  # the longest from one cycle to the next, when no frame or answer calls for one
 SILENCE_S = 1.0  # from the camera or the PLC, before it is a fault
 FRAME_AHEAD_S, RESTING_AHEAD_S = 0.05, 0.1  # a frame that is further past the newest reading waits for the next one
 REST_AFTER_S, LONGEST_REST_S = 1.0, 0.15
@@ -44,13 +44,28 @@ class SortPlan(NamedTuple):
     model: str  # its name in the records
     routes: Mapping[str, int]
 
+    @property
+    def products(self) -> list[str]:
+        return self.recogniser.card.products
+
     def checked(self) -> "SortPlan":
-        products = self.recogniser.card.products
+        products = self.products
         for product in self.routes.keys() - products:
             close = get_close_matches(product, products, n=1)
             advice = f"Did you mean {close[0]}?" if close else f"It knows: {', '.join(products)}."
             raise BadInputError(f"The station file routes {product}, which the model does not know. {advice}")
         return self
+
+
+class Snapshot(NamedTuple):
+    """The station at one moment. Nothing in it changes, so any thread may read it."""
+
+    faults: Mapping[Fault, str]
+    plan: SortPlan
+    draining: tuple[int, ...]  # lanes
+    speed_mm_s: float
+    is_teaching: bool
+    view: BeltView
 
 
 def gates_for(config: StationConfig, new_session: Callable[[], int]) -> Gates:
@@ -70,8 +85,8 @@ class Station:
         view = BeltView.measured(config.belt)
         self.plan = plan.checked()
         self.faults: dict[Fault, str] = {}  # with any detail that is known
-        self.is_teaching = self._is_resting = False
-        self.camera_error = ""
+        self._is_teaching = self._is_resting = False
+        self._camera_error = ""
         self.status: Status | None = None
         self.watcher = Watcher(view, plan.recogniser, CameraShiftMonitor(view, landmarks))
         self.odometer = EncoderOdometer(config.belt.counts_per_mm)
@@ -95,6 +110,20 @@ class Station:
         """Has every command had its answer?"""
         return self._gates.is_idle
 
+    def snapshot(self) -> Snapshot:
+        return Snapshot(
+            faults=MappingProxyType(dict(self.faults)),
+            plan=self.plan,
+            draining=tuple(self.lanes.draining),
+            speed_mm_s=self.odometer.speed_mm_s,
+            is_teaching=self._is_teaching,
+            view=self.watcher.view,
+        )
+
+    def set_teaching(self, is_teaching: bool) -> None:
+        """While it is on, every item goes to reject."""
+        self._is_teaching = is_teaching
+
     def change(self, plan: SortPlan) -> None:
         """Cartons that are on their way keep their lanes."""
         self.plan, self.watcher.recogniser = plan, plan.recogniser
@@ -109,7 +138,7 @@ class Station:
         return self.lanes.clear(lane)
 
     def on_frame(self, frame: Frame) -> None:
-        self._frame_at_s, self._camera_uncertainty_s, self.camera_error = frame.time_s, frame.uncertainty_s, ""
+        self._frame_at_s, self._camera_uncertainty_s, self._camera_error = frame.time_s, frame.uncertainty_s, ""
         try:
             self.watcher.view.check_fits(frame.image_bgr)
         except BadInputError as error:
@@ -122,6 +151,10 @@ class Station:
             self._follow_grain(self._grain, frame)
         self._waiting.append(frame)
         self._see_waiting(self._frame_at_s)
+
+    def on_camera_error(self, message: str) -> None:
+        """The detail for the fault, should the frames stay away."""
+        self._camera_error = message
 
     def on_reading(self, reading: Reading) -> None:
         before, status = self.status, reading.status
@@ -244,7 +277,7 @@ class Station:
             self.watcher.belt_mm if belt_mm is None else belt_mm,
             self.odometer.speed_mm_s or speed_mm_s,
         )
-        held_for = Reason.TEACHING if self.is_teaching else None
+        held_for = Reason.TEACHING if self._is_teaching else None
         if self.watcher.trouble in (Fault.CAMERA_MOVED, Fault.OUT_OF_FOCUS):
             held_for = Reason.CAMERA_FAULT
             self._distrust_view(held_for)
@@ -285,7 +318,7 @@ class Station:
     def _find_faults(self, now_s: float) -> dict[Fault, str]:
         faults: dict[Fault, str] = {}
         if now_s - self._frame_at_s > SILENCE_S:
-            faults[Fault.NO_FRAMES] = self.camera_error
+            faults[Fault.NO_FRAMES] = self._camera_error
         elif self._misfit or self.watcher.trouble:
             faults[self.watcher.trouble or Fault.CAMERA_MOVED] = self._misfit
         if self._link_error and link_fault(self._link_error) is not Fault.NO_PLC:

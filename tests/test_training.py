@@ -9,14 +9,17 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
-from helpers import SORTER, json_lines, refusal
+from helpers import SORTER, json_lines, refusal, until
 
 from sorter.config.recipe import load_recipe
 from sorter.errors import BadInputError
 from sorter.files import read_picture, write_picture
 from sorter.identify.model import read_model
 from sorter.identify.recognise import Recogniser
+from sorter.journal.state import State
+from sorter.journal.writer import Journal
 from sorter.records import Reason
+from sorter.service.trainer import Trainer
 from sorter.sim.catalogue import ARTWORK
 from sorter.sim.damage import Damage
 from sorter.sim.photos import photograph
@@ -252,3 +255,27 @@ def test_evaluating_on_the_teaching_photos_is_pointed_out(taught, tmp_path):
     add_photos(tmp_path / "冰红茶", "iced-tea", 2)
     [result] = json_lines("evaluate", taught[0] / "a.model", tmp_path, cwd=tmp_path)
     assert any(note.startswith("2 of these photos were used in teaching") for note in result["notes"])
+
+
+def test_the_service_gets_training_progress_and_failures_from_its_subprocess(tmp_path):
+    state, shares = State(tmp_path / "station.toml"), []
+    Journal(tmp_path, 1e9).close()
+    state.models.mkdir()
+    for name in ("peach", "iced-tea"):
+        add_photos(state.photos / name, name, count=4)
+    (tmp_path / "quick.toml").write_text(RECIPE.format(steps=60))
+    trainer = Trainer(state)
+
+    def has_ended():
+        status = trainer.status()
+        shares.append(status.get("progress", 1))
+        return status["training"] != "running"
+
+    trainer.start(None, [], str(tmp_path / "quick.toml"))
+    until(has_ended, 300)
+    assert trainer.status()["training"] == "done", trainer.status()
+    assert shares == sorted(shares)
+    assert any(0 < share < 1 for share in shares)
+    trainer.start(None, [], "no-such-recipe")
+    until(has_ended)
+    assert trainer.status()["error"].startswith("There is no recipe no-such-recipe")

@@ -104,6 +104,20 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
         yield update
 
 
+@contextmanager
+def progress_lines() -> Iterator[Callable[[int, int], None]]:
+    """As `progress_bar`, for a program to read: a JSON line on standard output for each whole percent."""
+    percent_told = 0
+
+    def update(done: int, total: int) -> None:
+        nonlocal percent_told
+        if (percent := 100 * done // total) > percent_told:
+            percent_told = percent
+            print_json({"progress": done / total})
+
+    yield update
+
+
 def save_evidence(folder: Path | None, name: object, identification: "Identification") -> None:
     """Writes a rejected carton's picture, if a folder was asked for."""
     from sorter.files import write_picture

@@ -9,7 +9,17 @@ from typing import Annotated
 
 import typer
 
-from sorter.cli.common import AsJson, Pictures, Seed, load_recogniser, numbers, print_json, progress_bar, save_evidence
+from sorter.cli.common import (
+    AsJson,
+    Pictures,
+    Seed,
+    load_recogniser,
+    numbers,
+    print_json,
+    progress_bar,
+    progress_lines,
+    save_evidence,
+)
 from sorter.errors import BadInputError, SorterError
 
 
@@ -113,6 +123,7 @@ def train(
     pretrained: Pretrained = None,
     device: Device = Device.AUTO,
     as_json: AsJson = False,
+    json_progress: Annotated[bool, typer.Option("--json-progress", hidden=True)] = False,  # for the service
 ) -> None:
     """Make a model from one folder of photos for each product."""
     from sorter.config.recipe import Recipe, load_recipe
@@ -137,7 +148,7 @@ def train(
         raise BadInputError(
             f"{start} was taught to refuse {before.refused_photos} photos. Give them again with --refuse."
         )
-    with replacing(output) as scratch, progress_bar("Training") as update:
+    with replacing(output) as scratch, progress_lines() if json_progress else progress_bar("Training") as update:
         dataset = prepare(photos, refuse, plan)
         with train_extra():
             from sorter.training import train as training

@@ -52,7 +52,8 @@ def replay_black_box(
     watcher = station.watcher
     if write:
         watcher.on_look = lambda look: write(annotated(look, watcher.view))
-    station.is_teaching, watcher.looks_at_all, watcher.mount = circumstances.is_teaching, True, None
+    station.set_teaching(circumstances.is_teaching)
+    watcher.looks_at_all, watcher.mount = True, None
     if saved.memory:
         watcher.recall_belt(saved.memory)
     outcomes: dict[int, Outcome] = {}

@@ -11,7 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from sorter.config.station import StationConfig
-from sorter.control.gates import Output, Reading
+from sorter.control.gates import Reading
+from sorter.control.schedule import MOST_WAITING_FRAMES, CycleSchedule
 from sorter.devices.relay import link_for
 from sorter.errors import DeviceError, SorterError
 from sorter.harness.result import Result, Truth, judge
@@ -20,12 +21,11 @@ from sorter.identify.recognise import Recogniser
 from sorter.journal.writer import Journal
 from sorter.records import Frame, Outcome
 from sorter.sim.line import Line
-from sorter.station import CYCLE_S, SortPlan, Station, gates_for
+from sorter.station import SortPlan, Station, gates_for
 from sorter.vision.camera_shift import Landmarks
 
 RESET_AT_S = 0.4
 JOURNAL_S = 0.05  # as in the service, so that a crash loses as much
-PILED_UP_FRAMES = 4
 TIMEOUT_S = 60
 
 
@@ -43,9 +43,9 @@ class VirtualRun:
         self._folder = TemporaryDirectory(prefix="sorter-")
         self._wire, self._sessions = Wire(line), count(1)
         self._frames = 0
-        self._now_s = self._next_link_s = self._next_cycle_s = self._next_journal_s = 0.0
-        self._is_dead, self._output = False, Output()
-        self._piled_up: deque[Frame] = deque(maxlen=PILED_UP_FRAMES)
+        self._now_s = self._next_link_s = self._next_journal_s = 0.0
+        self._is_dead = False
+        self._piled_up: deque[Frame] = deque(maxlen=MOST_WAITING_FRAMES)
         self._start(None)
 
     def step(self) -> Frame | None:
@@ -55,25 +55,20 @@ class VirtualRun:
         self._wire.advance_to(now_s)
         if now_s >= RESET_AT_S and not self.line.upsets.has_operator:
             self.line.start()
-        is_running, frame = self._is_running(), None
+        is_running, frame, has_reading = self._is_running(), None, False
         if now_s < next_frame_s:
             self._next_link_s = now_s + 0.01
             if is_running:
-                self._step_link()
+                has_reading = self._step_link()
         else:
             self._frames += 1
             if moment := self.line.moment(now_s):
                 frame = Frame(self.line.camera.draw(moment), now_s + self.line.scenario.camera.delay_ms / 1000)
-                if frame.time_s >= self._output.rest_until_s:
+                if self._schedule.wants(frame):
                     self._piled_up.append(frame)
-        if is_running and (self._piled_up or self._output.is_answer_due or now_s >= self._next_cycle_s):
-            while self._piled_up:
-                self.station.on_frame(self._piled_up.popleft())
-            before, self._output = self._output, self.station.cycle(now_s)
-            self._next_cycle_s = max(now_s, self._output.rest_until_s) + CYCLE_S
-            if self._output.news != before.news:
-                self._next_link_s = min(self._next_link_s, max(self._wire.free_at_s, now_s + 2e-4))
-            self._keep_outcomes(now_s >= self._next_journal_s)
+        while is_running and self._schedule.is_due(now_s, has_frame=bool(self._piled_up), has_reading=has_reading):
+            self._cycle()
+            has_reading = False
         return frame
 
     def run(self, on_frame: Callable[[Frame], object] = _ignore) -> Result:
@@ -98,7 +93,7 @@ class VirtualRun:
         gates = gates_for(self._config, self._sessions.__next__)
         self.station = Station(self._config, self._plan, gates, self._now_s, self.journal.lane_contents(), landmarks)
         self._link = link_for(self._config, self._wire, lambda: self._wire.now_s)
-        self._output = Output()
+        self._schedule = CycleSchedule(self._now_s)
         self._unwritten: list[Outcome] = []
         self._piled_up.clear()
 
@@ -110,17 +105,28 @@ class VirtualRun:
             self._start(shift_monitor.landmarks if shift_monitor else None)
         return not (self._is_dead or self.line.upsets.lasts("stall"))
 
-    def _step_link(self) -> None:
+    def _cycle(self) -> None:
+        now_s = self._now_s
+        if self._piled_up:
+            self.station.on_frame(self._piled_up.popleft())
+        if self._schedule.note_cycle(self.station.cycle(now_s), now_s):
+            self._next_link_s = min(self._next_link_s, max(self._wire.free_at_s, now_s + 2e-4))
+        self._keep_outcomes(now_s >= self._next_journal_s)
+
+    def _step_link(self) -> bool:
+        """Returns whether the station got a reading."""
         if self._now_s < self._wire.free_at_s:
             self._next_link_s = self._wire.free_at_s
-            return
+            return False
+        output, reading = self._schedule.output, None
         try:
-            if reading := self._link.step(self._output):
+            if reading := self._link.step(output):
                 self.on_reading(reading)
                 self.station.on_reading(reading)
         except DeviceError as error:
             self.station.on_link_error(error)
-        self._next_link_s = max(self._wire.free_at_s, self._now_s + max(self._link.wait_s(self._output), 2e-4))
+        self._next_link_s = max(self._wire.free_at_s, self._now_s + max(self._link.wait_s(output), 2e-4))
+        return reading is not None
 
     def _keep_outcomes(self, is_journal_due: bool) -> None:
         for outcome in self.station.take_outcomes():

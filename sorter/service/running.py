@@ -21,6 +21,7 @@ import structlog
 
 from sorter.config.station import StationConfig, load_station
 from sorter.control.gates import Output, Reading
+from sorter.control.schedule import MOST_WAITING_FRAMES, CycleSchedule
 from sorter.devices.camera import open_camera
 from sorter.devices.modbus import Modbus
 from sorter.devices.relay import link_for
@@ -35,7 +36,7 @@ from sorter.service.journal_writer import JournalWriter
 from sorter.service.loading import load_plan
 from sorter.service.timings import Timings
 from sorter.service.workers import Workers, notify
-from sorter.station import CYCLE_S, Station, gates_for
+from sorter.station import Station, gates_for
 from sorter.vision.look import Look
 
 RETRY_S, REPORT_S = 0.25, 0.1
@@ -62,18 +63,20 @@ class Service:
         self.warnings: dict[Fault, str] = {}
         self.journal_writer = JournalWriter(state, config, self.warnings)
         gates, self._landmarks = gates_for(config, lambda: secrets.randbits(16)), state.landmarks(config)
-        self.station = Station(
+        self._station = Station(
             config, plan, gates, time.monotonic(), self.journal_writer.lane_contents, self._landmarks
         )
-        self._box, self._boxed_s = BlackBox(self.station.watcher.view), dict.fromkeys(Fault, -BLACK_BOX_EVERY_S * 1.0)
+        self._box, self._boxed_s = BlackBox(self._station.watcher.view), dict.fromkeys(Fault, -BLACK_BOX_EVERY_S * 1.0)
+        self.snapshot = self._station.snapshot()  # all that other threads may read of the core
         self._looks: list[Look] = []
-        self.station.watcher.on_look = self._looks.append
-        self._frames: deque[Frame] = deque(maxlen=4)
+        self._station.watcher.on_look = self._looks.append
+        self._frames: deque[Frame] = deque(maxlen=MOST_WAITING_FRAMES)
         self._readings: deque[Reading | DeviceError] = deque(maxlen=512)
         self._requests: deque[Callable[[], None]] = deque()
         self._fault_changes: deque[FaultChange] = deque(maxlen=1000)
         self._faults: dict[Fault, str] = {}
-        self._output = Output()
+        self._camera_error = ""  # since the last frame
+        self._schedule = CycleSchedule(time.monotonic())
         self._wake_core, self._wake_link, self._reloading = threading.Event(), threading.Event(), threading.Lock()
         self.is_stopping = self._has_stopped = False
 
@@ -126,9 +129,12 @@ class Service:
 
         def answer() -> None:
             try:
-                future.set_result(question(self.station))
+                result = question(self._station)
             except SorterError as error:
                 future.set_exception(error)
+            else:
+                self.snapshot = self._station.snapshot()  # first, so that the caller sees its own change
+                future.set_result(result)
 
         self._requests.append(answer)
         self._wake_core.set()
@@ -136,6 +142,9 @@ class Service:
             return future.result(CORE_TIMEOUT_S)
         except TimeoutError:
             raise SorterError("The station is stopping.") from None
+
+    def set_teaching(self, is_teaching: bool) -> None:
+        self.ask(lambda station: station.set_teaching(is_teaching))
 
     def lane_cleared(self, lane: int) -> None:
         self.ask(lambda station: self.journal_writer.add(LaneCleared(lane, station.lane_cleared(lane))))
@@ -180,20 +189,23 @@ class Service:
             while not self.is_stopping:
                 self._cycle()
                 yield
-            self.station.begin_shutdown()
+            self._station.begin_shutdown()
             deadline_s = time.monotonic() + SHUTDOWN_S
-            while not self.station.is_settled and time.monotonic() < deadline_s:
+            while not self._station.is_settled and time.monotonic() < deadline_s:
                 self._cycle()
                 yield
         finally:
-            self.station.finish()
+            self._station.finish()
             self._hand_over(time.monotonic(), {})
 
+    def _is_cycle_due(self) -> bool:
+        return self._schedule.is_due(time.monotonic(), has_frame=bool(self._frames), has_reading=bool(self._readings))
+
     def _cycle(self) -> None:
-        if not self._frames:
-            self._wake_core.wait(CYCLE_S + max(0, self._output.rest_until_s - time.monotonic()))
-        self._wake_core.clear()
-        station, began_s = self.station, time.monotonic()
+        while not (self._requests or self._is_cycle_due()):
+            self._wake_core.wait(self._schedule.due_s - time.monotonic())
+            self._wake_core.clear()
+        station, began_s = self._station, time.monotonic()
         while self._requests:
             self._requests.popleft()()
         while self._readings:
@@ -205,15 +217,18 @@ class Service:
         frame = self._frames.popleft() if self._frames else None
         if frame and not self.is_stopping:
             station.on_frame(frame)
-        before, self._output = self._output, station.cycle(time.monotonic(), self.warnings.copy())
-        if self._output.news != before.news:
+        if camera_error := self._camera_error:
+            station.on_camera_error(camera_error)
+        output = station.cycle(time.monotonic(), self.warnings.copy())
+        if self._schedule.note_cycle(output, time.monotonic()):
             self._wake_link.set()
+        self.snapshot = station.snapshot()
         now_s = time.monotonic()
         if frame:
             self.timings.frames_s.append(now_s - began_s)
         self._hand_over(now_s, station.faults)
         if self.last_look:
-            self.timings.note_commands(self._output.unacknowledged, self.last_look.frame.arrived_s, station.status_at_s)
+            self.timings.note_commands(output.unacknowledged, self.last_look.frame.arrived_s, station.status_at_s)
 
     def _hand_over(self, now_s: float, faults: dict[Fault, str]) -> None:
         """The record-keeping, which comes once the link has been woken for any command."""
@@ -221,14 +236,14 @@ class Service:
             self._box.keep_look(look)
             self.last_look = look
         self._looks.clear()
-        for outcome in self.station.take_outcomes():
+        for outcome in self._station.take_outcomes():
             self._box.keep_outcome(outcome)
             self.journal_writer.add(outcome)
             if self.on_outcome:
                 self.on_outcome(outcome)
         if faults != self._faults:
             self._note_faults(now_s, faults)
-        shift_monitor = self.station.watcher.mount
+        shift_monitor = self._station.watcher.mount
         if shift_monitor and shift_monitor.landmarks and self._landmarks is None:
             self._landmarks = shift_monitor.landmarks
             if len(shift_monitor.landmarks.patches):
@@ -248,7 +263,7 @@ class Service:
 
     def _save_black_box(self, cause: str) -> "Future[object]":
         circumstances = Circumstances.of(
-            self.config, self.station.plan.model, self.station.lanes.contents(), self.station.is_teaching
+            self.config, self._station.plan.model, self._station.lanes.contents(), self.snapshot.is_teaching
         )
         return self.journal_writer.keep_black_box(cause, partial(pack, self._box.snapshot(), circumstances))
 
@@ -258,7 +273,8 @@ class Service:
                 with closing(self._camera.frames()) as frames:
                     for frame in frames:
                         self.timings.frames += 1
-                        if frame.time_s >= self._output.rest_until_s:
+                        self._camera_error = ""
+                        if self._schedule.wants(frame):
                             self.timings.dropped += len(self._frames) == self._frames.maxlen
                             self._frames.append(replace(frame, arrived_s=time.monotonic()))
                             self._wake_core.set()
@@ -267,7 +283,7 @@ class Service:
                             break
                 self.stop()
             except DeviceError as error:
-                self.station.camera_error = str(error)
+                self._camera_error = str(error)
                 time.sleep(RETRY_S)
                 yield
 
@@ -275,13 +291,13 @@ class Service:
         with closing(Modbus(self.config.plc)) as bus:
             link, failures = link_for(self.config, bus, time.monotonic), 0
             while not self._has_stopped:
-                self._wake_link.wait(link.wait_s(self._output))
+                self._wake_link.wait(link.wait_s(self._schedule.output))
                 self._wake_link.clear()
                 try:
-                    if reading := link.step(self._output):
+                    if reading := link.step(self._schedule.output):
                         self._readings.append(reading)
                         failures = 0
-                        if self._output.is_answer_due:
+                        if self._is_cycle_due():
                             self._wake_core.set()
                 except DeviceError as error:
                     self._readings.append(error)

@@ -47,13 +47,13 @@ class Teaching:
         with self._lock:
             self._refuse_while_collecting()
             self._seen, self._product = [], product
-            self._service.ask(lambda station: setattr(station, "is_teaching", True))
+            self._service.set_teaching(True)
 
     def finish_collecting(self, keep: bool = True) -> dict[str, Any] | None:
         with self._lock:
             if (product := self._product) is None:
                 raise BadInputError("No photos are being collected.")
-            self._service.ask(lambda station: setattr(station, "is_teaching", False))
+            self._service.set_teaching(False)
             seen, self._seen, self._product = self._seen, [], None
             if keep:
                 self._last_collection = {"product": product, "seen": len(seen)} | self._keep_photos(product, seen)
@@ -113,7 +113,7 @@ class Teaching:
     def _products_in_use(self) -> list[str]:
         """None of the shipped model's until the line has sorted some: on a real line they are only examples."""
         is_in_use = self._service.config.model or self._service.ask(lambda station: station.lanes.contents())
-        return self._service.station.plan.recogniser.card.products if is_in_use else []
+        return self._service.snapshot.plan.products if is_in_use else []
 
     def _switch(self, model: Path | None, routes: dict[str, int]) -> None:
         service = self._service

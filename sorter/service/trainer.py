@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -71,7 +70,8 @@ class Trainer:
                 options: list[object] = ["--from", current] if current and read_model(current).card.can_refuse else []
                 options = [f"--recipe={recipe}"] if recipe else options
                 options += ["--refuse", refuse] if (refuse := self._state.folder / "refuse").is_dir() else []
-                [trained] = self._sorter("train", self._state.photos, "-o", self.candidate, "--json", *options)
+                options += ["--json", "--json-progress"]
+                [trained] = self._sorter("train", self._state.photos, "-o", self.candidate, *options)
                 unknown_items = self._recent_unknown_items(Path(scratch, "strangers"))
                 models = {"current": current or SHIPPED_MODEL, "new": self.candidate}
                 trials = {name: self._tried(model, unknown_items) for name, model in models.items()}
@@ -115,27 +115,28 @@ class Trainer:
     def _sorter(self, *arguments: object) -> list[Any]:
         if self._is_discarded:
             raise SorterError("It was discarded.")
-        command, told = [sys.executable, "-m", "sorter", *map(str, arguments)], []
+        command, results = [sys.executable, "-m", "sorter", *map(str, arguments)], []
         # Threads that spin while they wait would take the cores' shared parts from the station.
         environment = {key: value for key, value in os.environ.items() if key != "NOTIFY_SOCKET"} | {
             "GOMP_SPINCOUNT": "1000"
         }
-        with TemporaryFile("w+", encoding="utf-8") as out:
+        with TemporaryFile("w+", encoding="utf-8") as errors:
             with subprocess.Popen(
-                command, stdout=out, stderr=subprocess.PIPE, encoding="utf-8", env=environment
+                command, stdout=subprocess.PIPE, stderr=errors, encoding="utf-8", env=environment
             ) as process:
                 self._process = process
                 with suppress(OSError):  # it may have ended already
                     os.setpriority(os.PRIO_PROCESS, process.pid, 19)
                     os.sched_setscheduler(process.pid, os.SCHED_IDLE, os.sched_param(0))
                     Path(f"/proc/{process.pid}/oom_score_adj").write_text("1000")  # short of memory, it goes first
-                for line in process.stderr or ():
-                    if steps := re.fullmatch(r"Training: (\d+) of (\d+)\n", line):
-                        self._status = self._status | {"progress": int(steps[1]) / int(steps[2])}
-                    else:
-                        told.append(line)
+                for line in process.stdout or ():
+                    if "--json" in arguments and line.endswith("\n"):  # a killed process may leave half a line
+                        if "progress" in (record := json.loads(line)):
+                            self._status = self._status | {"progress": record["progress"]}
+                        else:
+                            results.append(record)
             if process.returncode:
-                cause = "".join(told).rpartition("Error: ")[2].strip()
+                errors.seek(0)
+                cause = errors.read().rpartition("Error: ")[2].strip()
                 raise SorterError(cause or "Training was killed. Check the machine's free memory.")
-            out.seek(0)
-            return [json.loads(line) for line in out if "--json" in arguments]
+            return results

@@ -63,10 +63,7 @@ class Api:
         )
 
     def _route(self, product: str, lane: int | None) -> None:
-        products, lanes = (
-            self._service.station.plan.recogniser.card.products,
-            [gate.lane for gate in self._service.config.gates],
-        )
+        products, lanes = self._service.snapshot.plan.products, [gate.lane for gate in self._service.config.gates]
         if product_name(product) not in products:
             raise BadInputError(
                 f"The model in use knows no {product}. Teach and approve it, or use one of: {', '.join(products)}."
@@ -77,9 +74,10 @@ class Api:
         self._service.reload(partial(edit_station, self._service.state.station_file, changes))
 
     def _health(self, _: Request) -> Response:
-        faults = self._service.station.faults
+        snapshot = self._service.snapshot
+        faults = snapshot.faults
         is_sorting = all(FAULTS[fault].effect in (Effect.WARN, Effect.REJECT_SOME) for fault in faults)
-        is_sorting &= not self._service.station.is_teaching
+        is_sorting &= not snapshot.is_teaching
         answer = {"sorting": is_sorting, "faults": [fault_json(*entry) for entry in faults.items()]}
         return JSONResponse(answer, 200 if is_sorting else 503)
 

@@ -23,13 +23,13 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        service = self._service
+        service, snapshot = self._service, self._service.snapshot
         cartons = CounterMetricFamily("sorter_cartons", "Cartons recorded.", labels=["product", "lane", "reason"])
         for labels, count in service.counts.copy().items():
             cartons.add_metric([str(label or "") for label in labels], count)
         faults = GaugeMetricFamily("sorter_fault", "1 while the fault lasts.", labels=["fault"])
         for fault in Fault:
-            faults.add_metric([fault], fault in service.station.faults)
+            faults.add_metric([fault], fault in snapshot.faults)
         timings = service.timings
         yield from (cartons, faults)
         yield _quantiles("sorter_frame_seconds", "The core's time for a frame, of late.", timings.frames_s)
@@ -37,9 +37,9 @@ class Metrics(Collector):
         yield CounterMetricFamily("sorter_frames", "Frames from the camera.", timings.frames)
         yield CounterMetricFamily("sorter_frames_dropped", "Frames that the core had no time for.", timings.dropped)
         yield GaugeMetricFamily(
-            "sorter_teaching", "1 while all cartons go to reject to be photographed.", service.station.is_teaching
+            "sorter_teaching", "1 while all cartons go to reject to be photographed.", snapshot.is_teaching
         )
-        speed_m_s = service.station.odometer.speed_mm_s / 1000
+        speed_m_s = snapshot.speed_mm_s / 1000
         yield GaugeMetricFamily("sorter_belt_speed_meters_per_second", "The belt's speed.", speed_m_s)
 
 

@@ -33,17 +33,17 @@ class Overview:
         self._records_s = -RECORDS_S
 
     def state(self) -> dict[str, Any]:
-        service = self._service
-        plan, faults = service.station.plan, service.station.faults
+        service, snapshot = self._service, self._service.snapshot
+        plan, faults = snapshot.plan, snapshot.faults
         with self._lock:
             if time.monotonic() - self._records_s > RECORDS_S:
                 self._records, self._records_s = self._from_journal(), time.monotonic()
         return self._records | {
             "faults": [fault_json(fault, detail) for fault, detail in faults.items()],
-            "routes": {product: plan.routes.get(product) for product in plan.recogniser.card.products},
+            "routes": {product: plan.routes.get(product) for product in plan.products},
             "lanes": sorted(gate.lane for gate in service.config.gates),
-            "draining": service.station.lanes.draining,
-            "speed_mm_s": round(service.station.odometer.speed_mm_s),
+            "draining": list(snapshot.draining),
+            "speed_mm_s": round(snapshot.speed_mm_s),
             "model": plan.model,
             "teaching": self._teaching.status(),
         }
@@ -68,15 +68,15 @@ class Overview:
         }
 
     def _picture(self) -> dict[str, Any] | None:
-        look, view = self._service.last_look, self._service.station.watcher.view
-        if look is None or Fault.NO_FRAMES in self._service.station.faults:
+        look, snapshot = self._service.last_look, self._service.snapshot
+        if look is None or Fault.NO_FRAMES in snapshot.faults:
             return None
         height, width = look.frame.image_bgr.shape[:2]
         scale = min(1, PICTURE_PX / max(height, width))
         small_bgr = cv2.resize(look.frame.image_bgr, None, fx=scale, fy=scale)
         jpeg = cv2.imencode(".jpg", small_bgr, [cv2.IMWRITE_JPEG_QUALITY, 70])[1]
         items = [
-            {"id": item.id, "outline": np.rint(scale * view.to_px(item.hull_mm)).tolist()}
+            {"id": item.id, "outline": np.rint(scale * snapshot.view.to_px(item.hull_mm)).tolist()}
             | (item.verdict.as_json() if item.verdict else {})
             for item in look.items
         ]
