@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS ?= train,dev
+SEED ?= 1
 
-.PHONY: demo test model
+.PHONY: demo test model detector
 
 demo: .venv/base-installed
 	$(BIN)/sorter demo
@@ -22,6 +23,10 @@ model: .venv/$(EXTRAS)-installed
 	$(BIN)/sorter train build/photos/teach -o models/cartons.model --device cpu
 	$(BIN)/sorter photos build/photos/produce --of produce --count 60
 	$(BIN)/sorter train build/photos/produce/teach -o models/produce.model --recipe produce --device cpu
+
+# Rebuilds the shipped item detector from generated pictures. It needs a C++ compiler.
+detector: .venv/$(EXTRAS)-installed
+	$(BIN)/python -m sorter.training.detector.train models/detector.onnx --seed $(SEED)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -43,17 +43,17 @@ def real(**changes):
         rig.start()
         done = 0
         while not rig.server.is_finished():
-            for upset in rig.line.upsets.log[done:]:
+            for fault in rig.line.injector.log[done:]:
                 done += 1
-                if upset.kind in ("stall", "kill"):
-                    rig.process.send_signal(signal.SIGSTOP if upset.kind == "stall" else signal.SIGKILL)
-                    time.sleep(upset.end_s - upset.start_s)
-                    if upset.kind == "stall":
+                if fault.kind in ("stall", "kill"):
+                    rig.process.send_signal(signal.SIGSTOP if fault.kind == "stall" else signal.SIGKILL)
+                    time.sleep(fault.end_s - fault.start_s)
+                    if fault.kind == "stall":
                         rig.process.send_signal(signal.SIGCONT)
                     else:
                         rig.process.wait()
                         rig.start()
-                    upset.end_s = time.monotonic() - rig.server.start_s  # a kill ends when the service is ready
+                    fault.end_s = time.monotonic() - rig.server.start_s  # a kill ends when the service is ready
             time.sleep(0.02)
         result = rig.finish().as_json()
         return result | {"seconds": round(rig.line.time_s), "starts": len(rig.logged("ready"))}

@@ -28,6 +28,8 @@ from sorter.sim.catalogue import drawn_catalogue
 from sorter.sim.line import Line
 from sorter.sim.scenario import load_scenario
 from sorter.station import Station, gates_for
+from sorter.vision.camera_shift import CameraShiftMonitor
+from sorter.vision.pipeline import VisionPipeline
 
 HERE = Path(__file__).parent
 PEERS = ("plain", "detector", "tuned", "thinned", "floor")
@@ -43,7 +45,9 @@ class TimedStation:
         config = station_for(scenario, catalogue, recogniser.card.products)
         self.run = VirtualRun(Line(scenario, catalogue, seed), config, recogniser)
         self.outcomes, self._frames, self._calls, self._drawn = [], frames, [], 0
-        self._twin = Station(config, self.run.station.plan, gates_for(config, itertools.count(1).__next__), 0)
+        view = self.run.station.vision.view
+        vision = VisionPipeline(view, CameraShiftMonitor(view, None))
+        self._twin = Station(config, self.run.station.plan, vision, gates_for(config, itertools.count(1).__next__), 0)
         for name in ("on_frame", "on_reading", "cycle"):  # all that a station does
             setattr(self.run.station, name, self._recorded(name))
 

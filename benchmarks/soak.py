@@ -24,8 +24,12 @@ STATION = ("on_frame", "on_reading", "cycle")
 
 def main(cartons):
     run, spent_s, calls = make_run(load_recogniser(None), "fast", SEED, cartons=cartons), Counter(), Counter()
-    box = BlackBox(run.station.watcher.view)
-    run.station.watcher.on_look, run.on_reading, run.on_outcome = box.keep_look, box.keep_reading, box.keep_outcome
+    box = BlackBox(run.station.vision.view)
+    run.station.inspection.on_result, run.on_reading, run.on_outcome = (
+        box.keep_result,
+        box.keep_reading,
+        box.keep_outcome,
+    )
 
     def timed(owner, name):
         own = getattr(owner, name)

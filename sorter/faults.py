@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
+SILENCE_S = 1.0  # from the camera or the PLC, before it is a fault
+
 
 class Fault(StrEnum):
     """A fault's place here is its bit in the PLC's two fault words, so a new one goes last. They hold 32."""
@@ -24,6 +26,9 @@ class Fault(StrEnum):
     BAD_RELOAD = "bad_reload"
     NO_BROKER = "no_broker"
     MAINTENANCE = "maintenance"
+    POOR_LIGHT = "poor_light"
+    UNEVEN_LIGHT = "uneven_light"
+    BELT_MARKED = "belt_marked"
 
 
 class Effect(StrEnum):
@@ -90,6 +95,17 @@ FAULTS = {
         Effect.WARN, "The MQTT broker does not answer. Events wait in the journal.", "Check the `[mqtt]` settings."
     ),
     Fault.MAINTENANCE: Response(Effect.REJECT_ALL, "The PLC's maintenance key is on.", "Turn it off."),
+    Fault.POOR_LIGHT: Response(
+        Effect.REJECT_ALL, "The picture is too dark or too bright to sort by.", "Check the lamps and the exposure."
+    ),
+    Fault.UNEVEN_LIGHT: Response(
+        Effect.WARN,
+        "Sunlight or flicker falls on the cartons, so good ones may be rejected.",
+        "Shade the belt, and use lamps that do not flicker.",
+    ),
+    Fault.BELT_MARKED: Response(
+        Effect.WARN, "A label or tape is stuck to the belt, and comes round on every lap.", "Clean it off."
+    ),
 }
 
 

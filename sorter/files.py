@@ -16,6 +16,7 @@ from sorter.records import Array
 
 ASSETS = Path(__file__).parent / "assets"
 SHIPPED_MODEL = ASSETS / "models" / "cartons.model"
+SHIPPED_DETECTOR = ASSETS / "models" / "detector.onnx"
 
 # Kinds that OpenCV cannot read are listed too, so that such a photo gets a message and is not passed over.
 PICTURE_SUFFIXES = {f".{kind}" for kind in "avif bmp gif heic heif jfif jpeg jpg pgm png ppm tif tiff webp".split()}  # noqa: SIM905

@@ -47,7 +47,7 @@ REASONS = {
     Reason.NO_PLC: "The link to the PLC was down, or the station was shutting down.",
     Reason.PLC_REFUSED: "The PLC has no such gate, or its sensors contradicted the plan.",
     Reason.UNCONFIRMED: "A gate was commanded, but its outcome is not known. Look in its lane and in reject.",
-    Reason.CAMERA_FAULT: "The camera had shifted, or was out of focus.",
+    Reason.CAMERA_FAULT: "The camera had shifted or was out of focus, or the light was too poor.",
     Reason.LANE_DRAINING: "Its lane may still hold another product.",
     Reason.TEACHING: "The station was collecting photos of a new product.",
 }
@@ -59,6 +59,21 @@ class Frame:
     time_s: float  # the moment of exposure, on the monotonic clock or in a video's own time
     uncertainty_s: float = 0.0  # how far off that may be
     arrived_s: float = 0.0  # when the service had all its pixels
+
+
+class PositionState(StrEnum):
+    COUNTED = "counted"  # by the encoder, or from the belt's own grain: exact enough to fire gates by
+    ESTIMATED = "estimated"  # from whatever moves in the picture: enough to keep records by
+    LOST = "lost"  # the belt is assumed to have kept its speed
+
+
+class Position(NamedTuple):
+    belt_mm: float
+    state: PositionState
+
+    @property
+    def is_counted(self) -> bool:
+        return self.state is PositionState.COUNTED
 
 
 class Span(NamedTuple):

@@ -109,7 +109,7 @@ def test_c6_cartons_are_sorted_and_a_crash_is_waited_out(rig):
 
     def picture():
         with station.server.now() as line:
-            if line.plc.is_in_use and not line.upsets.has_operator:
+            if line.plc.is_in_use and not line.injector.has_operator:
                 line.start()
             moment = line.moment(time.monotonic() - station.server.start_s)
         return line.camera.draw(moment)

@@ -67,7 +67,7 @@ class Crew:
     def calibrate_motion(self, *options, **feed):
         def run_and_stop(_):
             self.wait_until_past(self.put_on(feed.pop("count", 1), 700, **feed)[-1].place_mm + 1400 * (not options))
-            self.rig.upset("stop", for_s=0.6)
+            self.rig.inject("stop", for_s=0.6)
 
         return self.step("calibrate", "motion", *options, meanwhile=run_and_stop)
 

@@ -110,9 +110,9 @@ class Rig:
         with self.server.now():
             return judge_served(Truth.of(self.line), self.server.start_s, self.folder)
 
-    def upset(self, kind, **settings):
+    def inject(self, kind, **settings):
         with self.server.now() as line:
-            line.upsets.begin(Event(kind=kind, carton=1, **settings), line.cartons[0])
+            line.injector.begin(Event(kind=kind, carton=1, **settings), line.cartons[0])
 
     @property
     def log(self):

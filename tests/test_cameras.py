@@ -47,7 +47,7 @@ def test_c1_c7_a_stream_sorts_and_comes_back_and_its_password_is_told_nowhere(ri
     with server(lambda: station.server.next_frame()[1]) as source:
         station.write({"camera": {"source": source, "delay_ms": 15}})
         station.start().sorted_after(2)
-        station.upset("camera_down", for_s=3)
+        station.inject("camera_down", for_s=3)
         until(lambda: station.logged("fault", fault="no_frames"))
         station.sorted_after(3)
         box = sorter("blackbox", "-c", station.path)

@@ -89,10 +89,13 @@ def test_b12_nothing_grows_with_the_cartons(recogniser):
 
     def weigh(outcome):
         if outcome.is_final and len(run.outcomes) in (90, 150):
-            watcher = vars(run.station.watcher) | {"recogniser": None}
-            gates = vars(run.station._gates) | {"_new_session": None}
-            sizes.append(len(pickle.dumps([watcher["_passed"], watcher["_samples"], gates, run.station.odometer])))
-            assert len(watcher["tracker"].tracks) + len(run.station._dispatcher._orders) < 16
+            station, vision = run.station, run.station.vision
+            gates = vars(station._gates) | {"_new_session": None}
+            kept = [station.belt.encoder, vision._occupancy, vision._marks, vision._belt, gates]
+            sizes.append(len(pickle.dumps(kept)))
+            assert len(vision.tracker.tracks) < 32 + 4
+            assert len(vision._at_middle) + len(station.inspection.identifier._findings) < 8
+            assert len(station._dispatcher._orders) < 12
 
     run.on_outcome = weigh
     assert run.run().score.right_lane >= 159
@@ -259,13 +262,13 @@ def test_patches_of_sunlight_are_no_jam(recogniser, places_px):
 
     run.line.camera.draw = sunlit
     assert run.run().score.misrouted == 0
-    assert run.line.upsets.log == []
+    assert run.line.injector.log == []
 
 
 def test_a_long_row_of_cartons_that_touch_is_no_jam(recogniser):
     feed = {"strangers": 0, "gap_mm": [0, 0], "angle_deg": [0, 0]}
     run = make_run(recogniser, "chaos", **CALM | {"cartons": 8, "feed": feed, "gates": {"sensors": False}})
-    assert (run.run().score.rejected, run.line.upsets.log) == (8, [])
+    assert (run.run().score.rejected, run.line.injector.log) == (8, [])
 
 
 def test_b9_a_carton_that_is_slid_along_a_standing_belt_is_no_encoder_fault(recogniser):
@@ -286,7 +289,7 @@ def test_b9_a_carton_that_is_slid_along_a_standing_belt_is_no_encoder_fault(reco
         run.line.cartons[3].place_mm -= 12 * (30 < len(stood) < 60)
 
     assert run.run(slide).score.misrouted == 0
-    assert [upset.kind for upset in run.line.upsets.log] == ["stop"]
+    assert [fault.kind for fault in run.line.injector.log] == ["stop"]
 
 
 def test_a_plc_that_takes_no_commands_or_has_its_key_on_is_named(recogniser):
@@ -307,7 +310,7 @@ def test_position_by_sight_outlasts_a_wrap_of_its_clock_without_a_camera(recogni
 
     def cut(frame):
         if run.line.speed_mm_s == 0 and 1 < frame.time_s < 30:
-            run.line.upsets.begin(Event(kind="camera_down", carton=1, for_s=70), None)
+            run.line.injector.begin(Event(kind="camera_down", carton=1, for_s=70), None)
 
     assert run.run(cut).score.right_lane >= 5
 
@@ -316,4 +319,4 @@ def test_a_station_that_starts_in_a_jam_does_not_learn_it_as_belt(recogniser):
     events = [{"kind": "jam", "carton": 6, "before_mm": -590}, {"kind": "kill", "carton": 7, "for_s": 2}]
     run, _, faults = run_with(recogniser, *events, cartons=40, feed={"strangers": 0, "products": ["iced-tea"]})
     assert Fault.JAM in faults
-    assert [upset.kind for upset in run.line.upsets.log] == ["jam", "kill", "stoppage"]
+    assert [fault.kind for fault in run.line.injector.log] == ["jam", "kill", "stoppage"]

@@ -127,7 +127,7 @@ def run_back(bench):
 
 
 @pytest.mark.parametrize(
-    ("upset", "results"),
+    ("fault", "results"),
     [
         (lambda bench: bench.pc.cancel(1), [(1, Result.CANCELLED)]),
         (lambda bench: bench.pc.flush(), [(1, Result.FLUSHED)]),
@@ -138,11 +138,11 @@ def run_back(bench):
         (Bench.restart_pc, []),
     ],
 )
-def test_queued_command_never_fires_after(upset, results):
+def test_queued_command_never_fires_after(fault, results):
     bench = Bench()
     bench.divert(1, ahead=9000)
     bench.exchange(3)
-    upset(bench)
+    fault(bench)
     bench.exchange(200)
     assert (bench.results, bench.strokes) == (results, [])
 

@@ -125,7 +125,7 @@ def test_the_page(station, page):
     expect(page.locator("#teach-dialog .error")).to_contain_text("would forget")
     page.keyboard.press("Escape")
 
-    station.upset("cover", for_s=4)
+    station.inject("cover", for_s=4)
     expect(page.locator(".alert")).to_contain_text("uncover the lens")
     expect(status).to_have_text("Rejecting all cartons")
     page.click("#language")
@@ -206,7 +206,7 @@ def test_on_another_address_even_viewing_needs_the_token():
 def test_metrics_and_health(station):
     start(station).sorted_after(6)
     assert request(station, "/health")[0] == 200
-    station.upset("cover", for_s=60)
+    station.inject("cover", for_s=60)
     until(lambda: request(station, "/health")[0] == 503)
 
     def samples(name):

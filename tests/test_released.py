@@ -55,7 +55,7 @@ def test_a_black_box_is_written_with_the_released_keys(release):
     contents = unpack(release / "line.blackbox").contents
     packed = io.BytesIO(pack([Reel(0, events=contents.events)], contents.circumstances))
     written, stored = (stored_json(file, "contents.json") for file in (packed, release / "line.blackbox"))
-    assert written.keys() == stored.keys()
+    assert written.keys() >= stored.keys()
     assert (written["circumstances"], written["events"]) == (stored["circumstances"], stored["events"])
 
 

@@ -1,8 +1,10 @@
 import cv2
+import numpy as np
 import pytest
 from helpers import DATA, json_lines, make_line, needs_data, refusal
 
 from sorter.devices.video import Recording, video_writer
+from sorter.files import write_picture
 from sorter.harness.replay import replay
 from sorter.vision.view import BeltView
 
@@ -90,16 +92,24 @@ def test_hard_belts_without_an_encoder(tmp_path, recogniser, scenario, changes):
 @pytest.mark.parametrize(
     ("clip", "belt", "items"),
     [
-        ("packs", "367,220,367,322,80,322,80,220", 3),
-        ("produce", "479,120,479,245,0,245,0,120", 4),
-        ("bolt", "0,0,0,269,479,269,479,0", 1),
-        ("eggs", "0,0,0,800,477,800,477,0", None),  # beyond the design: any count will do
+        ("packs", "367,220,367,322,80,322,80,220", [3]),
+        ("produce", "479,120,479,245,0,245,0,120", [4]),
+        ("bolt", "0,0,0,269,479,269,479,0", [1]),
+        ("eggs", "0,0,0,800,477,800,477,0", range(35, 42)),
+        ("pizza", "490,108,545,148,810,84,760,52", (10, 12)),  # one pair starts on the line
+        ("flour", "150,358,320,358,285,120,185,120", [1]),
+        ("carton", "180,300,205,400,425,350,400,270", [1]),
+        ("scraps", "37,237,399,237,399,10,37,10", [3]),
+        ("scraps-pair", "37,237,399,237,399,10,37,10", (3, 4, 5)),
     ],
 )
-def test_real_clips_are_counted_and_nothing_is_named(clip, belt, items):
+def test_real_clips_are_counted_in_time_order_and_nothing_is_named(clip, belt, items):
     found = json_lines("replay", DATA / "clips" / f"{clip}.mp4", "--belt", belt)
-    assert items in (None, len(found))
+    assert len(found) in items
     assert all(item["product"] is None and item["reason"] for item in found)
+    assert [item["time_s"] for item in found] == sorted(item["time_s"] for item in found)
+    if clip in ("packs", "produce", "bolt", "flour", "carton"):  # each of their items lies alone
+        assert "touching" not in [item["reason"] for item in found]
 
 
 def test_bad_videos_and_corners_are_refused(tmp_path, filmed):
@@ -114,3 +124,14 @@ def test_bad_videos_and_corners_are_refused(tmp_path, filmed):
     assert "go round" in refusal("replay", video, "--belt", "0,0,0,479,639,0,639,479")
     assert "outside the 640x512" in refusal("replay", video, "--belt", "0,0,0,900,639,900,639,0")
     assert "itself" in refusal("replay", video, "--annotate", video)
+
+
+def test_a_short_item_that_overtakes_a_long_one_is_printed_after_it(recogniser, tmp_path):
+    for number in range(110):
+        frame, x = np.full((240, 400, 3), 70, np.uint8), 8 * number - 330
+        frame[30:90, max(0, x - 130) : max(0, x + 130)] = (60, 140, 200)
+        frame[150:190, max(0, x - 60) : max(0, x - 20)] = (200, 200, 60)
+        write_picture(tmp_path / f"{number}.png", frame)
+    view = BeltView.unmeasured([(0, 0), (0, 239), (399, 239), (399, 0)])
+    long, short = replay(Recording(tmp_path), view, recogniser)
+    assert (long.size_mm[0] > 600, short.size_mm[0] < 120, long.time_s < short.time_s) == (True, True, True)

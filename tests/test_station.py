@@ -10,12 +10,16 @@ from sorter.faults import Fault
 from sorter.files import ASSETS
 from sorter.records import Frame
 from sorter.station import SortPlan, Station, gates_for
+from sorter.vision.pipeline import VisionPipeline
+from sorter.vision.view import BeltView
 
 
 def test_a_snapshot_stays_as_it_was_taken(recogniser):
     config = load_station(ASSETS / "calibration" / "station.toml")
     plan = SortPlan(recogniser, "first", {"peach": 1})
-    station = Station(config, plan, gates_for(config, lambda: 1), 0, [(1, "peach")])
+    station = Station(
+        config, plan, VisionPipeline(BeltView.measured(config.belt)), gates_for(config, lambda: 1), 0, [(1, "peach")]
+    )
     before = station.snapshot()
     station.change(SortPlan(recogniser, "second", {"iced-tea": 1}))
     station.set_teaching(True)

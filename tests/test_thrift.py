@@ -1,20 +1,16 @@
 """The station skips work that it can do without. None of that may change a result."""
 
-import cv2
 import numpy as np
 import pytest
 from helpers import make_run
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from sorter.parallel import in_order
 from sorter.service.timings import Timings
-from sorter.vision.view import smoothed
 
 
 def looks_of(run):
     looks = []
-    run.station.watcher.on_look = lambda look: looks.append((look.belt_mm, len(look.inspected_mm), len(look.items)))
+    run.station.inspection.on_result = lambda look: looks.append((look.belt_mm, len(look.crops), len(look.outlines)))
     return looks
 
 
@@ -58,13 +54,6 @@ def test_seam_beside_a_small_pack_does_not_cost_it_its_lane(recogniser):
         end_mm = (-1) ** lap * (carton.reach_mm[0] + 0.8 * (lap - 25))
         carton.place_mm = (lap + 2) * loop_mm + seam_mm + end_mm
     assert run.run().score.right_lane >= 38
-
-
-@settings(derandomize=True, max_examples=40, deadline=None)
-@given(st.integers(16, 200), st.integers(16, 200))
-def test_median_in_strips_is_the_plain_median(rows, columns):
-    cells_bgr = np.random.default_rng(rows).integers(0, 256, (rows, columns, 3), np.uint8)
-    assert np.array_equal(smoothed(cells_bgr), cv2.medianBlur(cells_bgr, 5))
 
 
 def test_parallel_work_keeps_its_order_and_its_errors_and_reads_little_ahead():

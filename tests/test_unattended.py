@@ -115,8 +115,8 @@ work = {place}
 def test_s3_absent_devices_are_faults_that_clear_by_themselves(rig, systemd):
     environment, messages = systemd
     station = rig()
-    station.upset("link_down", for_s=5)
-    station.upset("camera_down", for_s=5)
+    station.inject("link_down", for_s=5)
+    station.inject("camera_down", for_s=5)
     station.start(env=environment).sorted_after(1)
     station.stop()
     assert messages().count("READY=1") == 1
@@ -222,7 +222,7 @@ def test_a_black_box_replays_to_the_same_decisions(rig, scenario, tmp_path):
     station = rig(scenario, cartons=300, feed={"strangers": 0.3, "gap_mm": [150, 500]}).start()
     until(lambda: len(station.rows()) >= 16)
     asked = Path(sorter("blackbox", "-c", station.path).stdout.strip())
-    station.upset("cover", for_s=1)
+    station.inject("cover", for_s=1)
     [on_fault] = until(lambda: list(asked.parent.glob("[!.]*-blind.blackbox")))
     station.stop()
     for box in (asked, on_fault):

@@ -6,12 +6,9 @@ The PLC stamps each count with its clock, so neither its scan nor a slow reply b
 from bisect import bisect_left
 from collections import deque
 
+from sorter.belt import limits
+
 HISTORY = 2048
-LONGEST_GAP_S = 0.25  # between two readings; a belt at 3 m/s² strays 23 mm from a straight line over this
-SPEED_OVER_S = 0.04
-CLOCK_DRIFT = 1e-3  # how much slower than ours the PLC's clock may run
-FASTEST_MM_S, HARDEST_MM_S2 = 25_000, 15_000
-JUMP_MM, JUMP_S = 10, 0.01  # a reading may be off by this distance, and by this much travel, and not be a jump
 
 
 def counts_between(first: int, second: int) -> int:
@@ -45,12 +42,12 @@ class EncoderOdometer:
             return False
         self._clock_ms += elapsed_ms
         # A reading cannot arrive before it is made, so the quickest one yet gives the clocks' offset.
-        drift_s = CLOCK_DRIFT * elapsed_ms / 1000
+        drift_s = limits.CLOCK_DRIFT_SHARE * elapsed_ms / 1000
         self._plc_to_ours_s = min(self._plc_to_ours_s + drift_s, received_s - time_s)
         self.uncertainty_s = min(self.uncertainty_s + drift_s, round_trip_s / 2)
         if elapsed_ms:
             earlier = -1
-            while time_s - self._times_s[earlier] < SPEED_OVER_S and -earlier < len(self._times_s):
+            while time_s - self._times_s[earlier] < limits.SPEED_OVER_S and -earlier < len(self._times_s):
                 earlier -= 1
             count = self._counts[-1] + step
             travel_mm = (count - self._counts[earlier]) / self._counts_per_mm
@@ -60,10 +57,14 @@ class EncoderOdometer:
         return True
 
     def _is_jump(self, step_mm: float, elapsed_s: float) -> bool:
-        if self._times_s[-1] - self._times_s[0] < SPEED_OVER_S:  # no speed yet to go by
-            return abs(step_mm) > JUMP_MM + FASTEST_MM_S * elapsed_s
-        speed_age_s = max(SPEED_OVER_S, self._times_s[-1] - self._times_s[-2])
-        most_mm = JUMP_MM + abs(self.speed_mm_s) * JUMP_S + HARDEST_MM_S2 * elapsed_s * (elapsed_s + speed_age_s) / 2
+        if self._times_s[-1] - self._times_s[0] < limits.SPEED_OVER_S:  # no speed yet to go by
+            return abs(step_mm) > limits.JUMP_MM + limits.FASTEST_MM_S * elapsed_s
+        speed_age_s = max(limits.SPEED_OVER_S, self._times_s[-1] - self._times_s[-2])
+        most_mm = (
+            limits.JUMP_MM
+            + abs(self.speed_mm_s) * limits.JUMP_S
+            + limits.HARDEST_MM_S2 * elapsed_s * (elapsed_s + speed_age_s) / 2
+        )
         return abs(step_mm - self.speed_mm_s * elapsed_s) > most_mm
 
     def reset(self) -> bool:
@@ -78,10 +79,10 @@ class EncoderOdometer:
         """May a reading that has yet to come still tell the position at that moment?"""
         return (
             bool(self._times_s)
-            and 0 < time_s - self._plc_to_ours_s + self.uncertainty_s - self._times_s[-1] < LONGEST_GAP_S
+            and 0 < time_s - self._plc_to_ours_s + self.uncertainty_s - self._times_s[-1] < limits.LONGEST_GAP_S
         )
 
-    def position_mm(self, time_s: float, ahead_s: float = LONGEST_GAP_S) -> float | None:
+    def position_mm(self, time_s: float, ahead_s: float = limits.LONGEST_GAP_S) -> float | None:
         """The unwrapped encoder in mm, or None where no reading is near enough to tell."""
         time_s -= self._plc_to_ours_s - self.uncertainty_s
         if len(self._times_s) < 2 or not self._times_s[0] < time_s <= self._times_s[-1] + ahead_s:
@@ -90,7 +91,7 @@ class EncoderOdometer:
             return self._counts[-1] / self._counts_per_mm + self.speed_mm_s * (time_s - self._times_s[-1])
         after = bisect_left(self._times_s, time_s)
         gap_s = self._times_s[after] - self._times_s[after - 1]
-        if gap_s > LONGEST_GAP_S:
+        if gap_s > limits.LONGEST_GAP_S:
             return None
         share = (self._times_s[after] - time_s) / gap_s
         return (self._counts[after] - share * (self._counts[after] - self._counts[after - 1])) / self._counts_per_mm

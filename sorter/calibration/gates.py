@@ -13,13 +13,10 @@ from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
 from sorter.calibration.scale import ScaleCheck
 from sorter.config.station import StationConfig
 from sorter.errors import SorterError
-from sorter.records import Array
-from sorter.service.loading import load_recogniser
-from sorter.vision.background import Background
-from sorter.vision.look import Look
+from sorter.records import Array, Position, PositionState
 from sorter.vision.outline import fit_outline
-from sorter.vision.view import BeltView, smoothed
-from sorter.vision.watcher import Watcher
+from sorter.vision.pipeline import VisionPipeline
+from sorter.vision.view import BeltView
 
 NEAR_MIDDLE, LEAST_SIDE = 0.12, 0.06  # of the view
 LEAST_JOG_MM, STILL_MM = 100, 1
@@ -108,10 +105,7 @@ def by_pauses(pause_s: float, for_s: float, tell: Callable[[str], object]) -> Wa
 def _front_under_lens(config: StationConfig, probe: PlcProbe, for_s: float) -> tuple[int, Array]:
     """The encoder's count as a carton's front edge was right under the lens, where its height does not displace it."""
     view, counts_per_mm = BeltView.measured(config.belt), config.belt.counts_per_mm
-    watcher = Watcher(view, load_recogniser(None))
-    looks: list[Look] = []
-    scale = ScaleCheck(view)
-    watcher.on_look, watcher.looks_at_all = looks.append, True
+    vision, scale = VisionPipeline(view), ScaleCheck(view)
     fronts: dict[int, tuple[float, float]] = {}  # by item: its front and the belt's position, just short of the middle
     for frame in frames_for(config, for_s):
         time_s = frame.time_s - config.camera.delay_ms / 1000
@@ -119,28 +113,21 @@ def _front_under_lens(config: StationConfig, probe: PlcProbe, for_s: float) -> t
             continue
         scale.add(frame.image_bgr, belt_mm)
         if wrong := [
-            finding.text for finding in scale.findings() if finding.level == "fail" and watcher.tracker.tracks
+            finding.text for finding in scale.findings() if finding.level == "fail" and vision.tracker.in_view()
         ]:
             raise SorterError(wrong[0])
-        watcher.see(replace(frame, time_s=time_s), belt_mm)
-        look = looks.pop()
-        for item in look.items if look.memory else ():
+        result = vision.process(replace(frame, time_s=time_s), Position(belt_mm, PositionState.COUNTED))
+        vision.take_passed()
+        for item in result.outlines if result.memory else ():
             is_near = abs(item.hull_mm[:, 0].max()) < NEAR_MIDDLE * view.length_mm
             if is_near and min(cv2.minAreaRect(item.hull_mm)[1]) > LEAST_SIDE * view.length_mm:
-                corners_mm = _outline_mm(look, item.hull_mm, view)
+                corners_mm = fit_outline(frame.image_bgr, item.hull_mm, view)
                 if (front_mm := float(corners_mm[:, 0].max())) <= 0:
-                    fronts[item.id] = (front_mm, belt_mm)
-                elif item.id in fronts:
-                    at_mm = np.interp(0, [fronts[item.id][0], front_mm], [fronts[item.id][1], belt_mm])
+                    fronts[item.item_id] = (front_mm, belt_mm)
+                elif item.item_id in fronts:
+                    at_mm = np.interp(0, [fronts[item.item_id][0], front_mm], [fronts[item.item_id][1], belt_mm])
                     return round(at_mm * counts_per_mm), _picture(frame.image_bgr, corners_mm, view)
     raise SorterError("No carton rode through. Let the belt run empty for two lengths of the view, then put one on.")
-
-
-def _outline_mm(look: Look, hull_mm: Array, view: BeltView) -> Array:
-    assert look.memory is not None
-    background = Background(look.memory.planes, look.memory.peaks)
-    gain_bgr = background.compare(smoothed(look.cells_bgr), look.memory.bare).gain_bgr
-    return fit_outline(look.frame.image_bgr, hull_mm, view, background, gain_bgr)
 
 
 def _picture(frame_bgr: Array, corners_mm: Array, view: BeltView) -> Array:

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
+from sorter.belt.picture import PictureOdometer
 from sorter.calibration.finding import Finding, Measurement, judged
 from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
 from sorter.config.station import BeltConfig, StationConfig
 from sorter.errors import SorterError
 from sorter.records import Array, Frame
-from sorter.vision.grain import GrainOdometer
 from sorter.vision.view import BeltView
 
 STEP, LONGEST_STEP_S = 0.12, 0.1  # of the view: long steps lose less to rounding
@@ -26,8 +26,13 @@ STEADY_AFTER_S = 0.3
 class Trace:
     """The steps that could be followed, if the belt runs this way."""
 
-    odometer: GrainOdometer
+    odometer: PictureOdometer
+    follows_print: bool
     steps: list[tuple[float, float, float]] = field(default_factory=list)  # from when, until when, and how far
+
+    def step_mm(self, frame_bgr: Array) -> float | None:
+        self.odometer.add(frame_bgr)
+        return self.odometer.print_travel_mm() if self.follows_print else self.odometer.grain_travel_mm()
 
     @property
     def travel_mm(self) -> float:
@@ -49,7 +54,7 @@ def measure_motion(config: StationConfig, carton_height_mm: float | None, for_s:
         config.belt,
         config.belt.model_copy(update={"corners_px": config.belt.corners_px[2:] + config.belt.corners_px[:2]}),
     ]
-    traces = [Trace(GrainOdometer(BeltView.measured(belt), carton_height_mm is not None)) for belt in belts]
+    traces = [Trace(PictureOdometer(BeltView.measured(belt)), carton_height_mm is not None) for belt in belts]
     with probing_plc(config) as probe:
         _ = probe.last
         frame = _follow(config, traces, for_s)
@@ -77,7 +82,7 @@ def _follow(config: StationConfig, traces: list[Trace], for_s: float) -> Frame:
             continue
         speeds_mm_s: list[float] = []
         for trace in traces:
-            if (travel_mm := trace.odometer.travel_mm(frame.image_bgr)) is not None and last_s is not None:
+            if (travel_mm := trace.step_mm(frame.image_bgr)) is not None and last_s is not None:
                 trace.steps.append((last_s, frame.time_s, travel_mm))
                 speeds_mm_s.append(abs(travel_mm) / (frame.time_s - last_s))
         last_s, best = frame.time_s, max(traces, key=lambda trace: trace.travel_mm)

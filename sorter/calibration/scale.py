@@ -1,8 +1,8 @@
 """Tries the station file's encoder scale against the belt's grain, in passing."""
 
+from sorter.belt.picture import PictureOdometer
 from sorter.calibration.finding import Finding, judged
 from sorter.records import Array
-from sorter.vision.grain import GrainOdometer
 from sorter.vision.view import BeltView
 
 LEAST_STEP, LEAST_TRAVEL = 0.03, 0.4  # of the view
@@ -11,7 +11,7 @@ MOST_ERROR = 0.015
 
 class ScaleCheck:
     def __init__(self, view: BeltView) -> None:
-        self._grain, self._view_mm = GrainOdometer(view), view.length_mm
+        self._grain, self._view_mm = PictureOdometer(view), view.length_mm
         self._at_mm: float | None = None
         self._seen_mm = self._counted_mm = 0.0
 
@@ -20,7 +20,8 @@ class ScaleCheck:
             self._at_mm is not None and abs(encoder_mm - self._at_mm) < LEAST_STEP * self._view_mm
         ):
             return
-        if (travel_mm := self._grain.travel_mm(frame_bgr)) is not None and self._at_mm is not None:
+        self._grain.add(frame_bgr)
+        if (travel_mm := self._grain.grain_travel_mm()) is not None and self._at_mm is not None:
             self._seen_mm, self._counted_mm = self._seen_mm + travel_mm, self._counted_mm + encoder_mm - self._at_mm
         self._at_mm = encoder_mm
 

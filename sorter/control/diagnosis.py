@@ -1,8 +1,11 @@
-"""Which fault a link's error, or a PLC's stop bits, amount to."""
+"""What the PLC's status, its silence and the link's errors amount to."""
 
+from typing import NamedTuple
+
+from sorter.control.gates import Reading
 from sorter.control.messages import Status, Stop
-from sorter.errors import NoFailsafeError, SorterError, WrongMapError
-from sorter.faults import Fault
+from sorter.errors import DeviceError, NoFailsafeError, SorterError, WrongMapError
+from sorter.faults import SILENCE_S, Fault
 
 STOP_FAULTS = {Stop.JAM: Fault.JAM, Stop.GATE_STUCK: Fault.GATE_STUCK, Stop.ENCODER: Fault.ENCODER}
 
@@ -20,3 +23,56 @@ def stop_faults(status: Status) -> dict[Fault, str]:
     if others or not faults:
         faults[Fault.LINE_STOPPED] = ", ".join(others).lower().replace("_", " ")
     return faults
+
+
+class News(NamedTuple):
+    has_restarted: bool
+    has_stopped: bool  # now, or since the last reading
+
+
+class PlcMonitor:
+    def __init__(self, now_s: float) -> None:
+        self.status: Status | None = None
+        self.status_at_s = self._heard_at_s = now_s  # the second is when it last showed that it hears us
+        self.exchange_s = 0.0  # one request and its reply, on average
+        self._link_error: DeviceError | None = None
+        self._stopped_at_s: dict[Fault, float] = {}
+
+    def hear(self, reading: Reading, is_open: bool) -> News | None:
+        """None for the same scan again, an earlier one, or a PLC whose program has stopped."""
+        before, status = self.status, reading.status
+        if before and status.session == before.session and (before.clock_ms - status.clock_ms) % 2**16 < 1000:
+            return None
+        if (is_open and not status.heartbeat_lost) or reading.received_s - self.status_at_s > SILENCE_S:
+            self._heard_at_s = reading.received_s
+        self.status, self.status_at_s, self._link_error = status, reading.received_s, None
+        self.exchange_s += 0.1 * (reading.took_s - self.exchange_s)
+        before = before or status
+        return News(
+            has_restarted=is_open and status.session != before.session,
+            has_stopped=bool(status.stop_bits) or status.stop_count != before.stop_count,
+        )
+
+    def is_wrong_device(self, error: DeviceError) -> bool:
+        """Takes note of the error. True if it means more than silence: nothing may be written to that device."""
+        self._link_error = error
+        return link_fault(error) is not Fault.NO_PLC
+
+    def note_stop(self, cause: Stop, now_s: float) -> None:
+        """A cause that the station found. It is a fault for a moment, since an I/O module does not hold it."""
+        self._stopped_at_s[STOP_FAULTS[cause]] = now_s
+
+    def faults(self, now_s: float) -> dict[Fault, str]:
+        faults = {fault: "" for fault, at_s in self._stopped_at_s.items() if now_s - at_s < SILENCE_S}
+        if self._link_error and link_fault(self._link_error) is not Fault.NO_PLC:
+            faults[link_fault(self._link_error)] = str(self._link_error)
+        elif now_s - self.status_at_s > SILENCE_S:
+            faults[Fault.NO_PLC] = str(self._link_error or "")
+        elif self.status_at_s - self._heard_at_s > 2 * SILENCE_S:
+            faults[Fault.WRONG_MAP] = (
+                "It can be read, but does not take the command block. Check that block's checksum."
+            )
+        elif self.status:
+            faults |= stop_faults(self.status) if self.status.stop_bits else {}
+            faults |= {Fault.MAINTENANCE: ""} if self.status.has_key else {}
+        return faults

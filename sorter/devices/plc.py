@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Protocol
 
-from sorter.belt.encoder import LONGEST_GAP_S
+from sorter.belt.limits import LONGEST_GAP_S
 from sorter.config.devices import PlcConfig
 from sorter.control.gates import Output, Reading
 from sorter.devices.modbus import Bus, reply_timeout_s

@@ -9,11 +9,15 @@ from sorter.config.toml import checked
 from sorter.control.gates import Reading
 from sorter.control.messages import Status
 from sorter.control.relay import Relay
+from sorter.faults import Fault
 from sorter.harness.replay import annotated
 from sorter.identify.recognise import Recogniser
 from sorter.journal.blackbox import Decision, KeptLook, Saved
+from sorter.journal.playback import played
 from sorter.records import Array, Outcome
 from sorter.station import SortPlan, Station
+from sorter.vision.pipeline import VisionPipeline
+from sorter.vision.view import BeltView
 
 SAME_ITEM_S = 0.02
 
@@ -29,6 +33,15 @@ class Replayed(NamedTuple):
         return self.recorded is not None and ours == (self.recorded.product, self.recorded.decision)
 
 
+class RecordedCamera:
+    """A black box holds no landmarks, only what the station made of them."""
+
+    fault: Fault | None = None
+
+    def check(self, frame_bgr: Array, belt_mm: float) -> Fault | None:
+        return self.fault
+
+
 def replay_black_box(
     saved: Saved, recogniser: Recogniser, write: Callable[[Array], object] | None
 ) -> Iterator[Replayed]:
@@ -42,32 +55,30 @@ def replay_black_box(
     if not looks:
         return
     routes = {product: lane for product, lane in config.routes.items() if product in recogniser.card.products}
+    view, camera = BeltView.measured(config.belt), RecordedCamera()
     station = Station(
         config.model_copy(update={"relay": None}),
         SortPlan(recogniser, circumstances.model, routes),
+        VisionPipeline(view, camera, saved.memory),
         Relay(config.plc.scan_ms),
         looks[0].time_s,
         circumstances.lane_contents,
     )
-    watcher = station.watcher
     if write:
-        watcher.on_look = lambda look: write(annotated(look, watcher.view))
+        station.inspection.on_result = lambda result: write(annotated(result, view))
     station.set_teaching(circumstances.is_teaching)
-    watcher.looks_at_all, watcher.mount = True, None
-    if saved.memory:
-        watcher.recall_belt(saved.memory)
     outcomes: dict[int, Outcome] = {}
     now_s = 0.0
     for reading in _run_up(looks, config):
         station.on_reading(reading)
-    for event in saved.events(watcher.view):
+    for event in played(saved, view):
         if isinstance(event, Reading):
             now_s = max(now_s, event.received_s)
             if config.has_encoder:
                 station.on_reading(event._replace(status=replace(event.status, lanes_driven=-1)))
         else:
             frame, look = event
-            now_s, watcher.recorded_trouble = max(now_s, frame.time_s), look.trouble
+            now_s, camera.fault = max(now_s, frame.time_s), look.trouble
             if not config.has_encoder:
                 station.on_reading(_by_sight(look.time_s, look.belt_mm, config))
             station.on_frame(frame)

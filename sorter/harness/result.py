@@ -9,11 +9,11 @@ from sqlite3 import Connection, Row
 import numpy as np
 
 from sorter.records import Array, Reason
+from sorter.sim.fault_injection import BLINDING, InjectedFault
 from sorter.sim.feed import Carton
 from sorter.sim.line import HISTORY_S, Line
 from sorter.sim.scenario import Scenario
 from sorter.sim.score import Score, is_in_own_lane, score
-from sorter.sim.upsets import BLINDING, Upset
 
 UNRECORDED = "unrecorded"  # the station has no record of the carton
 GATE_MISSED = "gate_missed"  # its record says that a gate fired
@@ -29,14 +29,14 @@ class Truth:
     scenario: Scenario
     cartons: list[Carton]
     history_mm: Array
-    upsets: list[Upset]
+    faults: list[InjectedFault]
     longest_stroke_mm: float
     gates_left_out: int
 
     @classmethod
     def of(cls, line: Line) -> "Truth":
         history_mm, gates = np.array(line.history_mm), line.gates
-        return cls(line.scenario, line.cartons, history_mm, line.upsets.log, gates.longest_out_mm, len(gates.out))
+        return cls(line.scenario, line.cartons, history_mm, line.injector.log, gates.longest_out_mm, len(gates.out))
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def judge(truth: Truth, journal: Connection, start_s: float = 0) -> Result:
     )
     calm = ride.outside_faults()
     audit = Audit(
-        faults=len(truth.upsets),
+        faults=len(truth.faults),
         fired_twice=sum(len(carton.strokes_at_mm) > 1 for carton in truth.cartons),
         longest_stroke_mm=round(truth.longest_stroke_mm),
         gates_left_out=truth.gates_left_out,
@@ -108,7 +108,7 @@ class Ride:
         self._truth, self._view_mm = truth, truth.scenario.camera.view_mm
         self._times_s = np.arange(len(truth.history_mm)) * HISTORY_S
         self._places_mm = np.array([carton.crossed_at_mm or carton.place_mm for carton in truth.cartons])
-        self._faults = [upset for upset in truth.upsets if upset.kind not in HARMLESS]
+        self._faults = [fault for fault in truth.faults if fault.kind not in HARMLESS]
         gates = truth.scenario.gates
         gates_mm = np.array([gates.centre_mm(carton.own_lane or 1) + carton.reach_mm[0] for carton in truth.cartons])
         self._enters_s = self._time_at(self._places_mm - self._view_mm / 2)
@@ -139,10 +139,10 @@ class Ride:
     def seen(self) -> list[Carton]:
         """Those that a working camera had for most of their way, less those in view when the station was killed."""
         blind_mm, half_mm = np.zeros(len(self._places_mm)), self._view_mm / 2
-        for upset in self._truth.upsets:
-            if upset.kind in BLINDING:
-                first_mm, last_mm = self._belt_at([upset.start_s, upset.end_s])
-                first_mm -= self._view_mm * (upset.kind == "kill")
+        for fault in self._truth.faults:
+            if fault.kind in BLINDING:
+                first_mm, last_mm = self._belt_at([fault.start_s, fault.end_s])
+                first_mm -= self._view_mm * (fault.kind == "kill")
                 shared_mm = np.minimum(last_mm, self._places_mm + half_mm) - np.maximum(
                     first_mm, self._places_mm - half_mm
                 )
@@ -166,10 +166,10 @@ class Ride:
                     break
                 yield float(self._enters_s[index] - fault.end_s)
 
-    def _touched_by(self, upsets: Iterable[Upset], after_s: float) -> Array:
+    def _touched_by(self, faults: Iterable[InjectedFault], after_s: float) -> Array:
         touched = np.zeros(len(self._places_mm), bool)
-        for upset in upsets:
-            touched |= (self._enters_s < upset.end_s + after_s) & (self._leaves_s > upset.start_s)
+        for fault in faults:
+            touched |= (self._enters_s < fault.end_s + after_s) & (self._leaves_s > fault.start_s)
         return touched
 
     def _belt_at(self, times_s: list[float]) -> Array:

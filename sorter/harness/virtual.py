@@ -22,7 +22,9 @@ from sorter.journal.writer import Journal
 from sorter.records import Frame, Outcome
 from sorter.sim.line import Line
 from sorter.station import SortPlan, Station, gates_for
-from sorter.vision.camera_shift import Landmarks
+from sorter.vision.camera_shift import CameraShiftMonitor, Landmarks
+from sorter.vision.pipeline import VisionPipeline
+from sorter.vision.view import BeltView
 
 RESET_AT_S = 0.4
 JOURNAL_S = 0.05  # as in the service, so that a crash loses as much
@@ -53,7 +55,7 @@ class VirtualRun:
         next_frame_s = self._frames / self.line.scenario.camera.frames_per_s
         now_s = self._now_s = min(next_frame_s, self._next_link_s)
         self._wire.advance_to(now_s)
-        if now_s >= RESET_AT_S and not self.line.upsets.has_operator:
+        if now_s >= RESET_AT_S and not self.line.injector.has_operator:
             self.line.start()
         is_running, frame, has_reading = self._is_running(), None, False
         if now_s < next_frame_s:
@@ -91,19 +93,21 @@ class VirtualRun:
     def _start(self, landmarks: Landmarks | None) -> None:
         self.journal = Journal(Path(self._folder.name), math.inf)
         gates = gates_for(self._config, self._sessions.__next__)
-        self.station = Station(self._config, self._plan, gates, self._now_s, self.journal.lane_contents(), landmarks)
+        view = BeltView.measured(self._config.belt)
+        self._shift_monitor = CameraShiftMonitor(view, landmarks)
+        vision = VisionPipeline(view, self._shift_monitor)
+        self.station = Station(self._config, self._plan, vision, gates, self._now_s, self.journal.lane_contents())
         self._link = link_for(self._config, self._wire, lambda: self._wire.now_s)
         self._schedule = CycleSchedule(self._now_s)
         self._unwritten: list[Outcome] = []
         self._piled_up.clear()
 
     def _is_running(self) -> bool:
-        was_dead, self._is_dead = self._is_dead, self.line.upsets.lasts("kill")
+        was_dead, self._is_dead = self._is_dead, self.line.injector.lasts("kill")
         if was_dead and not self._is_dead:
             self.journal.close()
-            shift_monitor = self.station.watcher.mount
-            self._start(shift_monitor.landmarks if shift_monitor else None)
-        return not (self._is_dead or self.line.upsets.lasts("stall"))
+            self._start(self._shift_monitor.landmarks)
+        return not (self._is_dead or self.line.injector.lasts("stall"))
 
     def _cycle(self) -> None:
         now_s = self._now_s

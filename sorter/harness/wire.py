@@ -50,7 +50,7 @@ class Wire:
             write(address, values)
             return
         arrives_s = self.now_s + plc.write_delay_ms / 1000
-        mishap = self._line.upsets.wire_mishap(is_command=values[COMMAND_KIND_AT] != 0)
+        mishap = self._line.injector.wire_mishap(is_command=values[COMMAND_KIND_AT] != 0)
         if mishap and mishap.kind == "half_write":
             self._writes.append((arrives_s, partial(write, address, values[: len(values) // 2])))
             arrives_s += 3 * plc.scan_ms / 1000
@@ -59,7 +59,7 @@ class Wire:
             self._time_out()
 
     def _read(self, read: Callable[[int, int], T], address: int, count: int) -> T:
-        if self._line.upsets.lasts("link_down"):
+        if self._line.injector.lasts("link_down"):
             self._time_out()
         try:
             return read(address, count)

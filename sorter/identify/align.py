@@ -8,11 +8,11 @@ from functools import cache
 import cv2
 import numpy as np
 
+from sorter.identify import limits
 from sorter.records import Array
 
 SIZE_PX = 64  # a template is kept, and compared, as a square of this side
 SKETCH_PX, COARSE_PX = 16, 32
-GOOD_FIT = 0.8  # a correlation at which no other pose is worth trying
 CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
 FILLS = np.array([1, 0.85, 0.7])  # how much of a picture a turned face may take
 NEARLY_SQUARE = 1.25  # below this aspect, either side may be measured as the long one
@@ -62,7 +62,7 @@ class Aligner:
         best = Fit(np.eye(3), -2)
         for _, pose in self._likeliest(cv2.blur(small, (3, 3)), poses)[:3]:
             best = max(best, self._refined(levels, pose), key=lambda fit: fit.correlation)
-            if best.correlation >= GOOD_FIT:
+            if best.correlation >= limits.GOOD_FIT_CORRELATION:
                 break
         return best
 

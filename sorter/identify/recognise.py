@@ -8,7 +8,9 @@ import cv2
 import numpy as np
 
 from sorter.errors import BadInputError
-from sorter.identify.align import GOOD_FIT, SIZE_PX, corners_of
+from sorter.identify import limits
+from sorter.identify.align import SIZE_PX, corners_of
+from sorter.identify.limits import GOOD_FIT_CORRELATION
 from sorter.identify.model import Model
 from sorter.identify.preprocess import framed, long_side_up, upright
 from sorter.identify.runtime import log_odds_of, proven_network
@@ -18,11 +20,6 @@ from sorter.records import Array, Evidence, Identification, Reason
 from sorter.vision.view import cut_out
 
 GOOD = "good"  # what a damage model must call a carton
-LEAST_LEAD = 2.0  # in log-odds, of the likeliest product over the next; with less, it could be either
-HOPELESS = 4.0  # this far below the threshold, the template cannot save a crop
-MOST_FACES_TRIED = 3
-# One view is enough if it stays this far inside every limit. Two views of a face differ by less.
-CLEAR_MARGIN, CLEAR_SHARE = 3.0, 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +34,7 @@ class CropResult:
     correlation: float = -1.0  # of the template with the crop
     differing: float = 0.0  # how much of the face differs, as a share of the template's limit
     face_xy: Array | None = None  # the template's corners, in shares of the evidence's sides
+    passes_easily: bool = False  # well inside every limit
     is_clear: bool = False  # another view would give the same name
 
     @property
@@ -66,7 +64,7 @@ class Recogniser:
         output, log_odds = self.card.outputs[index], float(log_odds_of(logits)[0, index])
         lead = float(logits[0, index] - np.delete(logits[0, :count], index).max(initial=-np.inf))
         result = CropResult(index, log_odds - output.threshold, None, Reason.UNKNOWN, Evidence(crop_bgr, []))
-        if in_haste and result.margin < -HOPELESS:
+        if in_haste and result.margin < -limits.HOPELESS_LOG_ODDS:
             return result
         if self._templates[index]:
             template, match = best_match(self._templates[index], square_bgr)
@@ -79,8 +77,8 @@ class Recogniser:
                 differing=match.area / template.limit,
                 face_xy=corners_of(match.fit.warp),
             )
-        if lead < LEAST_LEAD and self.card.can_refuse:
-            return replace(result, margin=min(result.margin, lead - LEAST_LEAD))
+        if lead < limits.LEAST_LEAD_LOG_ODDS and self.card.can_refuse:
+            return replace(result, margin=min(result.margin, lead - limits.LEAST_LEAD_LOG_ODDS))
         if result.margin < 0 or result.differing > 1:
             return replace(result, reason=Reason.DAMAGED if log_odds > 0 and self._templates[index] else Reason.UNKNOWN)
         second = self._second_check.look(crop_bgr) if self._second_check else None
@@ -88,20 +86,25 @@ class Recogniser:
             return replace(result, reason=Reason.DAMAGED)
         if not (product := product_of_size(output.sizes_mm, scale)):
             return replace(result, reason=Reason.WRONG_SIZE)
-        least_margin = min(result.margin, lead - LEAST_LEAD, second.margin if second else math.inf)
-        is_clear = bool(self._templates[index]) and least_margin >= CLEAR_MARGIN and result.differing <= CLEAR_SHARE
+        least_margin = min(result.margin, lead - limits.LEAST_LEAD_LOG_ODDS, second.margin if second else math.inf)
+        is_easy = (
+            bool(self._templates[index])
+            and least_margin >= limits.CLEAR_LOG_ODDS
+            and result.differing <= limits.CLEAR_SHARE
+        )
         # Where size alone tells products apart, one outline is not trusted.
-        return replace(result, product=product, reason=None, is_clear=is_clear and len(output.sizes_mm) == 1)
+        is_clear = is_easy and len(output.sizes_mm) == 1
+        return replace(result, product=product, reason=None, passes_easily=is_easy, is_clear=is_clear)
 
     def look_at_photo(self, photo_bgr: Array, scale: Scale | None = None) -> CropResult:
         """As `look`, but the face may lie at any angle in the photo. On a belt the outline sees to that."""
         result = self.look(photo_bgr, scale)
-        if result.product or result.correlation > GOOD_FIT:
+        if result.product or result.correlation > GOOD_FIT_CORRELATION:
             return result
         photo_bgr = long_side_up(photo_bgr)
         height, width = photo_bgr.shape[:2]
         square_bgr = upright(photo_bgr, 2 * SIZE_PX)
-        for template in self._templates[result.output][:MOST_FACES_TRIED]:
+        for template in self._templates[result.output][: limits.MOST_FACES_TRIED]:
             fit = template.aligner.fit_turned(square_bgr, height / width)
             if fit.correlation > max(0.6, result.correlation + 0.1):
                 corners_px = corners_of(fit.warp) * np.array([width, height], np.float32) - 0.5
@@ -123,7 +126,7 @@ def best_match(templates: Sequence[Template], square_bgr: Array) -> tuple[Templa
     """The face that the crop shows, of a product's several."""
     if len(templates) > 1:
         templates = sorted(templates, key=lambda template: -template.aligner.glance(square_bgr))
-    tried = [(template, template.match(square_bgr)) for template in templates[:MOST_FACES_TRIED]]
+    tried = [(template, template.match(square_bgr)) for template in templates[: limits.MOST_FACES_TRIED]]
     return min(tried, key=lambda pair: pair[1].mismatch)
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-import onnxruntime
 
 from sorter.config.recipe import Levels
 from sorter.errors import BadInputError
 from sorter.identify.model import Model
 from sorter.identify.preprocess import to_tensor
 from sorter.records import Array
+from sorter.vision.detector import one_thread_session
 
 PROBE_TOLERANCE = 1.0  # in log-odds; CPUs round a little differently, and an overflow is far larger
 
@@ -17,10 +17,7 @@ PROBE_TOLERANCE = 1.0  # in log-odds; CPUs round a little differently, and an ov
 class Int8Network:
     def __init__(self, network_onnx: bytes, levels: Levels) -> None:
         self._levels = levels
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # no pool, so nothing spins between cartons
-        options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(network_onnx, options, ["CPUExecutionProvider"])
+        self._session = one_thread_session(network_onnx)
 
     def logits(self, squares_bgr: Sequence[Array]) -> Array:
         return np.asarray(self._session.run(None, {"crops": to_tensor(squares_bgr, self._levels)})[0])

@@ -6,15 +6,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from sorter.identify import limits
 from sorter.identify.preprocess import upright
 from sorter.records import Array
 
-MOST_KEPT = 30
 SIDE_PX = 96
-BLURRED = 0.4  # of the usual sharpness
-ODD, LEAST_ODD = 2.5, 0.08  # times the usual distance, and as a share of the brightness
-ODD_SHAPE = 0.15  # in the log of the aspect
-SAME_LEVELS = 1.5  # the mean difference between two crops that teach the same thing
 
 
 def select(crops_bgr: Sequence[Array]) -> tuple[list[int], Counter[str]]:
@@ -25,7 +21,7 @@ def select(crops_bgr: Sequence[Array]) -> tuple[list[int], Counter[str]]:
     is_odd = _are_odd(squares, crops_bgr) if len(squares) > 3 else np.zeros(len(squares), bool)
     usable = []
     for index in np.argsort(-sharpness):
-        if sharpness[index] < BLURRED * np.median(sharpness):
+        if sharpness[index] < limits.BLURRED_SHARE * np.median(sharpness):
             dropped["blurred"] += 1
         elif is_odd[index]:
             dropped["odd"] += 1
@@ -34,7 +30,7 @@ def select(crops_bgr: Sequence[Array]) -> tuple[list[int], Counter[str]]:
     # The sharpest first, and then always the one that is least like those already kept.
     kept: list[int] = []
     distances = dict.fromkeys(usable, np.inf)
-    while distances and len(kept) < MOST_KEPT and max(distances.values()) > SAME_LEVELS:
+    while distances and len(kept) < limits.MOST_KEPT and max(distances.values()) > limits.SAME_LEVELS:
         kept.append(max(distances, key=distances.__getitem__))
         del distances[kept[-1]]
         for index in distances:
@@ -56,5 +52,8 @@ def _are_odd(squares: Sequence[Array], crops_bgr: Sequence[Array]) -> Array:
     distances = np.min([np.abs(each - thumbs).mean(axis=(2, 3, 4)) for each in turned], axis=0)
     second_nearest = np.sort(distances, axis=1)[:, 2]
     aspects = np.abs(np.log([crop.shape[0] / crop.shape[1] for crop in crops_bgr]))
-    has_few_of_its_shape = (np.abs(aspects - aspects[:, None]) < ODD_SHAPE).sum(axis=1) < 3
-    return np.asarray((second_nearest > max(ODD * np.median(second_nearest), LEAST_ODD)) | has_few_of_its_shape)
+    has_few_of_its_shape = (np.abs(aspects - aspects[:, None]) < limits.ODD_ASPECT_LOG).sum(axis=1) < 3
+    return np.asarray(
+        (second_nearest > max(limits.ODD_FACTOR * np.median(second_nearest), limits.LEAST_ODD_SHARE))
+        | has_few_of_its_shape
+    )

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from sorter.config.product import Size
-
-TOLERANCE = 0.05  # of each side of the face
+from sorter.identify import limits
 
 
 class Scale(NamedTuple):
@@ -29,10 +28,12 @@ def product_of_size(sizes_mm: Mapping[str, Size | None], seen: Scale | None) -> 
 
 
 def overlap(one_mm: Size, other_mm: Size) -> bool:
-    return all(abs(math.log(a / b)) <= 2 * TOLERANCE for a, b in zip(one_mm[:2], other_mm[:2], strict=True))
+    return all(
+        abs(math.log(a / b)) <= 2 * limits.SIZE_TOLERANCE_SHARE for a, b in zip(one_mm[:2], other_mm[:2], strict=True)
+    )
 
 
 def _fits(size_mm: Size, seen: Scale) -> bool:
     nearer = 1 - size_mm[2] / seen.camera_height_mm
     sides = zip(sorted(seen[:2], reverse=True), size_mm[:2], strict=True)
-    return all(abs(seen_mm * nearer / true_mm - 1) <= TOLERANCE for seen_mm, true_mm in sides)
+    return all(abs(seen_mm * nearer / true_mm - 1) <= limits.SIZE_TOLERANCE_SHARE for seen_mm, true_mm in sides)

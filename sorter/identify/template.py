@@ -7,15 +7,11 @@ import cv2
 import numpy as np
 from numpy.polynomial import legendre
 
+from sorter.identify import limits
 from sorter.identify.align import SIZE_PX, Aligner, Fit, shrunk, warped
 from sorter.records import Array
 
-# With these weights, each of the two measures varies among good cartons about as the network's score does.
-AREA_WEIGHT, PRINT_WEIGHT = 10, 15
-MOST_AREA, LEAST_CORRELATION = 0.45, 0.55
 PRINT_CELLS = 7  # to a side
-PLAIN_VARIANCE = 15  # below this a cell is plain, and plain matches plain
-RIM_PX = 2  # the face's very edge shows belt or wall as often as print
 LIGHT_GRID = np.s_[2::4, 2::4]
 SQUARE_3 = np.ones((3, 3), np.uint8)
 _X, _Y = (np.repeat(axis[LIGHT_GRID].ravel(), 3) for axis in np.meshgrid(*[np.linspace(-1, 1, SIZE_PX)] * 2))
@@ -43,12 +39,12 @@ class Match:
     @property
     def could_be(self) -> bool:
         """Could the crop show this template at all, however spoilt?"""
-        return self.area < MOST_AREA and self.fit.correlation > LEAST_CORRELATION
+        return self.area < limits.MOST_DIFFERING_SHARE and self.fit.correlation > limits.LEAST_CORRELATION
 
     @property
     def mismatch(self) -> float:
         """On the scale of the network's log-odds."""
-        return AREA_WEIGHT * self.area + PRINT_WEIGHT * self.misprint
+        return limits.AREA_WEIGHT * self.area + limits.PRINT_WEIGHT * self.misprint
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ class Template:
         fit = fit or self.aligner.fit(square_bgr)
         seen_bgr = cv2.GaussianBlur(laid_on(self.picture_bgr, square_bgr, fit), (3, 3), 0)
         in_crop = warped(np.ones((SIZE_PX, SIZE_PX), np.uint8), fit.warp, SIZE_PX, cv2.BORDER_CONSTANT)
-        in_crop = cv2.erode(in_crop, SQUARE_3, iterations=RIM_PX, borderType=cv2.BORDER_CONSTANT, borderValue=0)
+        in_crop = cv2.erode(in_crop, SQUARE_3, iterations=limits.RIM_PX, borderType=cv2.BORDER_CONSTANT, borderValue=0)
         levels = _difference(self._soft_bgr, seen_bgr) * in_crop
         differing = patches(levels > self.tolerance)
         area = cv2.countNonZero(differing) / differing.size
@@ -115,11 +111,11 @@ def _print_of(picture_bgr: Array) -> Array:
 def _fine_print(own: Array, seen: Array) -> tuple[float, float]:
     """A sister product has other words all over, where a finger or glare spoils only one part."""
     both, own_only, seen_only = (
-        shrunk(one * other, PRINT_CELLS).sum(axis=2) + PLAIN_VARIANCE
+        shrunk(one * other, PRINT_CELLS).sum(axis=2) + limits.PLAIN_VARIANCE
         for one, other in ((own, seen), (own, own), (seen, seen))
     )
     by_cell = both / np.sqrt(own_only * seen_only)
-    printed = by_cell[np.maximum(own_only, seen_only) > 2 * PLAIN_VARIANCE]
+    printed = by_cell[np.maximum(own_only, seen_only) > 2 * limits.PLAIN_VARIANCE]
     return float(1 - by_cell.mean()), float(np.sort(printed)[len(printed) // 2]) if len(printed) else 1.0
 
 

@@ -1,14 +1,14 @@
 """The last seconds of what the core was given, and the file that they are saved in.
 
 Whole frames would take over 100 MB a second. So it keeps just the pixels that were read, without loss: one for each
-cell of the small picture, and the surroundings of each carton that was looked at closely.
+cell of the rectified picture, and the surroundings of each crop.
 """
 
 import io
 import zipfile
 import zlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -21,15 +21,18 @@ from sorter.config.station import StationConfig
 from sorter.control.gates import Reading
 from sorter.errors import BadInputError
 from sorter.faults import Fault
-from sorter.records import Array, Frame, Outcome, Reason
-from sorter.vision.inspection import NEAR_CELLS
-from sorter.vision.look import BeltMemory, Look
+from sorter.records import Array, Outcome, Reason
+from sorter.vision.belt_model import Background
+from sorter.vision.marks import Loop, Mark
+from sorter.vision.pipeline import BeltMemory, FrameResult
 from sorter.vision.view import BeltView
 
-SUFFIX, FORMAT_VERSION = ".blackbox", 1
+SUFFIX, FORMAT_VERSION = ".blackbox", 2
 KEPT_S, REEL_S, MOST_BYTES = 10.0, 0.5, 40_000_000
 RUN_UP_READINGS = 20
-MARGIN_CELLS = NEAR_CELLS + 4  # round a blob: as far as the full frame is read
+MARGIN_CELLS = 6  # round a crop: as far as the full frame is read
+# Version 1 kept the belt as its brightness, and how far blue and red stand from that.
+VERSION_1_PLANES = np.array([[1, 1, 1], [2, -1, -1], [-1, -1, 2]], np.float32) / 3
 MAX_UNPACKED_BYTES = 1_000_000_000
 
 
@@ -63,10 +66,19 @@ class Circumstances(BaseModel):
         return cls(station=station, model=model, lane_contents=lane_contents, is_teaching=is_teaching)
 
 
+class KeptBelt(BaseModel):
+    """Places count from the first look."""
+
+    learned_level: float
+    marks: list[tuple[float, int, int]]  # place, row, returns
+    loop_lengths_mm: tuple[float, ...]
+
+
 class Contents(BaseModel):
     version: int
     circumstances: Circumstances
     since_adapting_mm: float | None
+    belt: KeptBelt | None = None
     events: list[KeptLook | Reading]
     decisions: list[Decision]
 
@@ -102,12 +114,11 @@ class BlackBox:
         decision = Decision(time_s=item.time_s, product=item.identification.product, decision=outcome.decision)
         self._reels[-1].decisions.append((item.id, decision))
 
-    def keep_look(self, look: Look) -> None:
+    def keep_result(self, look: FrameResult) -> None:
         frame, pictures, places_px = look.frame, [look.cells_bgr], []
         margin_px = round(MARGIN_CELLS * self._view.cell_mm / self._view.mm_per_px)
-        for hull_mm in look.inspected_mm:
-            box_mm = cv2.boxPoints(cv2.minAreaRect(hull_mm))
-            x, y, width, height = cv2.boundingRect(self._view.to_px(box_mm))
+        for crop in look.crops:
+            x, y, width, height = cv2.boundingRect(self._view.to_px(crop.corners_mm))
             left, top = max(0, x - margin_px), max(0, y - margin_px)
             pictures.append(frame.image_bgr[top : y + height + margin_px, left : x + width + margin_px].copy())
             places_px.append((left, top))
@@ -122,7 +133,7 @@ class BlackBox:
                 uncertainty_s=frame.uncertainty_s,
                 belt_mm=look.belt_mm,
                 size_px=frame.image_bgr.shape[1::-1],
-                trouble=look.trouble,
+                trouble=look.camera_fault,
                 patches_at_px=places_px,
             )
         )
@@ -148,19 +159,29 @@ class BlackBox:
 
 def pack(reels: Sequence[Reel], circumstances: Circumstances) -> bytes:
     memory = next((reel.memory for reel in reels if reel.pictures), None)
+    events = list({id(event): event for reel in reels for event in reel.events}.values())
+    start_mm = next((event.belt_mm for event in events if isinstance(event, KeptLook)), 0)
+    arrays, belt = {}, None
+    if memory:
+        background, (marks, lengths_mm) = memory
+        arrays = {"picture": background.picture_bgr, "bare": background.bare}
+        arrays |= {f"mark-{number}": mark.look for number, mark in enumerate(marks)}
+        kept_marks = [(mark.place_mm - start_mm, mark.row, mark.returns) for mark in marks]
+        belt = KeptBelt(learned_level=background.learned_level, marks=kept_marks, loop_lengths_mm=lengths_mm)
     contents = Contents(
         version=FORMAT_VERSION,
         circumstances=circumstances,
-        since_adapting_mm=memory.since_adapting_mm if memory else None,
-        events=list({id(event): event for reel in reels for event in reel.events}.values()),
+        since_adapting_mm=start_mm - memory.background.adapted_at_mm if memory else None,
+        belt=belt,
+        events=events,
         decisions=list(dict(entry for reel in reels for entry in reel.decisions).values()),
     )
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         archive.writestr("contents.json", contents.model_dump_json(by_alias=True), zipfile.ZIP_DEFLATED)
-        for name in ("planes", "peaks", "bare") if memory else ():
+        for name, array in arrays.items():
             with archive.open(f"belt/{name}.npy", "w") as member:
-                np.save(member, getattr(memory, name))
+                np.save(member, array)
         for number, picture in enumerate(picture for reel in reels for picture in reel.pictures):
             archive.writestr(f"pictures/{number}.png", cv2.imencode(".png", picture)[1].tobytes())
     return packed.getvalue()
@@ -172,32 +193,16 @@ class Saved:
     memory: BeltMemory | None
     pictures: list[Array]
 
-    def events(self, view: BeltView) -> Iterator[Reading | tuple[Frame, KeptLook]]:
-        """Each frame is true wherever the station read it, and filled in from the cells elsewhere."""
-        pictures = iter(self.pictures)
-        for event in self.contents.events:
-            if not isinstance(event, KeptLook):
-                yield event
-                continue
-            image_bgr = _spread(next(pictures), view, event.size_px)
-            for (left, top), patch in zip(event.patches_at_px, pictures, strict=False):
-                image_bgr[top : top + patch.shape[0], left : left + patch.shape[1]] = patch
-            yield Frame(image_bgr, event.time_s, event.uncertainty_s), event
-
 
 def unpack(path: Path) -> Saved:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise ValueError
-            contents, memory = Contents.model_validate_json(archive.read("contents.json")), None
-            if contents.version != FORMAT_VERSION:
+            contents = Contents.model_validate_json(archive.read("contents.json"))
+            if not 1 <= contents.version <= FORMAT_VERSION:
                 raise BadInputError(f"{path} has black box format {contents.version}. Upgrade sorter.")
-            if contents.since_adapting_mm is not None:
-                planes, peaks, bare = (
-                    np.load(archive.open(f"belt/{name}.npy")) for name in ("planes", "peaks", "bare")
-                )
-                memory = BeltMemory(planes, peaks, bare, contents.since_adapting_mm)
+            memory = _memory(archive, contents)
             count = sum(1 + len(event.patches_at_px) for event in contents.events if isinstance(event, KeptLook))
             encoded = (np.frombuffer(archive.read(f"pictures/{number}.png"), np.uint8) for number in range(count))
             return Saved(contents, memory, [np.asarray(cv2.imdecode(each, cv2.IMREAD_COLOR)) for each in encoded])
@@ -205,10 +210,19 @@ def unpack(path: Path) -> Saved:
         raise BadInputError(f"{path} is missing, damaged or not a black box. Copy it again.") from error
 
 
-def _spread(cells_bgr: Array, view: BeltView, size_px: tuple[int, int]) -> Array:
-    corners = np.array([[0, 0], [view.columns - 1, 0], [view.columns - 1, view.rows - 1], [0, view.rows - 1]])
-    warp = cv2.getPerspectiveTransform(corners.astype(np.float32), view.cells_px[corners[:, 1], corners[:, 0]])
-    image_bgr = cv2.warpPerspective(cells_bgr, warp, size_px)
-    x, y = (np.rint(view.cells_px[..., axis]).astype(int).clip(0, size_px[axis] - 1) for axis in (0, 1))
-    image_bgr[y, x] = cells_bgr
-    return image_bgr
+def _memory(archive: zipfile.ZipFile, contents: Contents) -> BeltMemory | None:
+    def array(name: str) -> Array:
+        return np.asarray(np.load(archive.open(f"belt/{name}.npy")))
+
+    if contents.since_adapting_mm is None:
+        return None
+    if belt := contents.belt:
+        picture_bgr = array("picture")
+    else:
+        picture_bgr = (array("planes").transpose(1, 2, 0) @ np.linalg.inv(VERSION_1_PLANES).T).clip(0)
+        belt = KeptBelt(learned_level=picture_bgr.mean(), marks=[], loop_lengths_mm=())
+    marks = [Mark(mm, row, array(f"mark-{number}"), returns) for number, (mm, row, returns) in enumerate(belt.marks)]
+    background = Background(
+        picture_bgr, belt.learned_level, array("bare").astype(np.uint8), -contents.since_adapting_mm
+    )
+    return BeltMemory(background, Loop(tuple(marks), belt.loop_lengths_mm))

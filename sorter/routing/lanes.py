@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from sorter.faults import Fault
 from sorter.records import Identification, Reason
 
 
@@ -20,6 +21,9 @@ class Lanes:
             product for product, lane in routes.items() if self.leftovers(lane) and product not in self._contents[lane]
         }
         self.draining = sorted({routes[product] for product in self._held})
+
+    def warnings(self) -> dict[Fault, str]:
+        return {Fault.LANE_DRAINING: ", ".join(f"lane {lane}" for lane in self.draining)} if self.draining else {}
 
     def contents(self) -> list[tuple[int, str]]:
         return [(lane, product) for lane, products in self._contents.items() for product in products]

@@ -37,7 +37,9 @@ from sorter.service.loading import load_plan
 from sorter.service.timings import Timings
 from sorter.service.workers import Workers, notify
 from sorter.station import Station, gates_for
-from sorter.vision.look import Look
+from sorter.vision.camera_shift import CameraShiftMonitor
+from sorter.vision.pipeline import FrameResult, VisionPipeline
+from sorter.vision.view import BeltView
 
 RETRY_S, REPORT_S = 0.25, 0.1
 SHUTDOWN_S = 1.0  # to learn from the PLC what became of the cartons on their way
@@ -57,19 +59,20 @@ class Service:
         self.workers = Workers()
         self.timings = Timings()
         self.counts: Counter[tuple[object, ...]] = Counter()  # by product, lane and reason
-        self.last_look: Look | None = None
+        self.last_result: FrameResult | None = None
         self.on_outcome: Callable[[Outcome], object] | None = None  # in the core's thread, with its picture
         plan, self._camera = load_plan(config), open_camera(config.camera)
         self.warnings: dict[Fault, str] = {}
         self.journal_writer = JournalWriter(state, config, self.warnings)
         gates, self._landmarks = gates_for(config, lambda: secrets.randbits(16)), state.landmarks(config)
-        self._station = Station(
-            config, plan, gates, time.monotonic(), self.journal_writer.lane_contents, self._landmarks
-        )
-        self._box, self._boxed_s = BlackBox(self._station.watcher.view), dict.fromkeys(Fault, -BLACK_BOX_EVERY_S * 1.0)
+        view = BeltView.measured(config.belt)
+        self._shift_monitor = CameraShiftMonitor(view, self._landmarks)
+        vision, lane_contents = VisionPipeline(view, self._shift_monitor), self.journal_writer.lane_contents
+        self._station = Station(config, plan, vision, gates, time.monotonic(), lane_contents)
+        self._box, self._boxed_s = BlackBox(view), dict.fromkeys(Fault, -BLACK_BOX_EVERY_S * 1.0)
         self.snapshot = self._station.snapshot()  # all that other threads may read of the core
-        self._looks: list[Look] = []
-        self._station.watcher.on_look = self._looks.append
+        self._results: list[FrameResult] = []
+        self._station.inspection.on_result = self._results.append
         self._frames: deque[Frame] = deque(maxlen=MOST_WAITING_FRAMES)
         self._readings: deque[Reading | DeviceError] = deque(maxlen=512)
         self._requests: deque[Callable[[], None]] = deque()
@@ -227,15 +230,15 @@ class Service:
         if frame:
             self.timings.frames_s.append(now_s - began_s)
         self._hand_over(now_s, station.faults)
-        if self.last_look:
-            self.timings.note_commands(output.unacknowledged, self.last_look.frame.arrived_s, station.status_at_s)
+        if self.last_result:
+            self.timings.note_commands(output.unacknowledged, self.last_result.frame.arrived_s, station.plc.status_at_s)
 
     def _hand_over(self, now_s: float, faults: dict[Fault, str]) -> None:
         """The record-keeping, which comes once the link has been woken for any command."""
-        for look in self._looks:
-            self._box.keep_look(look)
-            self.last_look = look
-        self._looks.clear()
+        for result in self._results:
+            self._box.keep_result(result)
+            self.last_result = result
+        self._results.clear()
         for outcome in self._station.take_outcomes():
             self._box.keep_outcome(outcome)
             self.journal_writer.add(outcome)
@@ -243,11 +246,10 @@ class Service:
                 self.on_outcome(outcome)
         if faults != self._faults:
             self._note_faults(now_s, faults)
-        shift_monitor = self._station.watcher.mount
-        if shift_monitor and shift_monitor.landmarks and self._landmarks is None:
-            self._landmarks = shift_monitor.landmarks
-            if len(shift_monitor.landmarks.patches):
-                self.journal_writer.later(partial(self.state.keep_landmarks, self.config, shift_monitor.landmarks))
+        if self._landmarks is None and (landmarks := self._shift_monitor.landmarks):
+            self._landmarks = landmarks
+            if len(landmarks.patches):
+                self.journal_writer.later(partial(self.state.keep_landmarks, self.config, landmarks))
 
     def _note_faults(self, now_s: float, faults: dict[Fault, str]) -> None:
         before, self._faults = self._faults, faults

@@ -1,4 +1,4 @@
-"""The line: a belt with cartons on it, a PLC that scans, and gates. What goes wrong is in `upsets.py`."""
+"""The line: a belt with cartons on it, a PLC that scans, and gates. What goes wrong is in `fault_injection.py`."""
 
 import math
 from array import array
@@ -9,13 +9,13 @@ import numpy as np
 from sorter.sim.camera import Camera, Moment
 from sorter.sim.catalogue import Catalogue
 from sorter.sim.controller import Controller
+from sorter.sim.fault_injection import FaultInjector
 from sorter.sim.feed import Carton, lay_cartons
 from sorter.sim.gates import EYE_MM, GateRow
 from sorter.sim.marks import stick_marks
 from sorter.sim.module import IoModule
 from sorter.sim.plc import Sensors, VirtualPlc
 from sorter.sim.scenario import Scenario
-from sorter.sim.upsets import Upsets
 
 RUN_BACK_MM, JUMP_MM, MOST_SLIP_MM, JAM_MM = 20, 10, 100, 1500  # the PLC's settings
 RUN_OFF_MM = 500  # from the last gate to the reject bin
@@ -42,7 +42,7 @@ class Line:
         self._shadow_mm = max(100, slant * max(carton.top_mm for carton in self.cartons))
         # The encoder wraps at some point of every run.
         self.first_count = -round(self._rng.uniform(0, 1) * self.cartons[-1].place_mm * scenario.plc.counts_per_mm)
-        self.upsets = Upsets(self, chaos_rng)
+        self.injector = FaultInjector(self, chaos_rng)
         self.plc.scan(self.first_count)
 
     @property
@@ -52,7 +52,7 @@ class Line:
     def start(self) -> None:
         """The operator presses reset, and the belt runs."""
         self.plc.press_reset()
-        self.upsets.has_operator = True
+        self.injector.has_operator = True
 
     def cartons_near(self, first_mm: float, last_mm: float) -> list[Carton]:
         """At least the cartons that overlap that stretch of belt."""
@@ -69,21 +69,21 @@ class Line:
     def moment(self, time_s: float) -> Moment | None:
         """What there is to see at `time_s`, or None if that frame is lost."""
         self.advance_to(time_s)
-        upsets = self.upsets
-        if upsets.loses_frame():
+        injector = self.injector
+        if injector.loses_frame():
             return None
         belt_mm = self.belt_mm + self.speed_mm_s * (time_s - self.time_s)
-        if self.speed_mm_s == 0 and upsets.shake_px:
-            belt_mm += self._rng.uniform(-1, 1) * upsets.shake_px / self.scenario.camera.px_per_mm
+        if self.speed_mm_s == 0 and injector.shake_px:
+            belt_mm += self._rng.uniform(-1, 1) * injector.shake_px / self.scenario.camera.px_per_mm
         half_mm = self.scenario.camera.view_mm / 2 + self._shadow_mm  # shadows fall into view too
-        cartons = [each for each in self.cartons_near(belt_mm - half_mm, belt_mm + half_mm) if not upsets.hides(each)]
-        return Moment(time_s, belt_mm, self.speed_mm_s, cartons, upsets.hand_on)
+        cartons = [each for each in self.cartons_near(belt_mm - half_mm, belt_mm + half_mm) if not injector.hides(each)]
+        return Moment(time_s, belt_mm, self.speed_mm_s, cartons, injector.hand_on)
 
     def _scan(self) -> None:
         step_s, acceleration_mm_s2 = self.scenario.plc.scan_ms / 1000, self.scenario.belt.acceleration_mm_s2
         jog_mm_s = math.sqrt(acceleration_mm_s2 * max(0, self.stop_at_mm - self.belt_mm))
         wanted_mm_s = 0 if self.plc.stop_bits else min(self.set_speed_mm_s, self.speed_limit_mm_s, jog_mm_s)
-        wanted_mm_s = wanted_mm_s if self.upsets.forced_mm_s is None else self.upsets.forced_mm_s
+        wanted_mm_s = wanted_mm_s if self.injector.forced_mm_s is None else self.injector.forced_mm_s
         most_mm_s = acceleration_mm_s2 * step_s
         change_mm_s = min(max(wanted_mm_s - self.speed_mm_s, -most_mm_s), most_mm_s)
         before_mm = self.belt_mm
@@ -93,10 +93,10 @@ class Line:
         while (next_s := len(self.history_mm) * HISTORY_S) <= self.time_s:
             self.history_mm.append(self.belt_mm - self.speed_mm_s * (self.time_s - next_s))
         self.gates.step(self.plc.outputs, self.scenario.plc.scan_ms, before_mm, self.belt_mm)
-        self.upsets.step(self.belt_mm - before_mm)
+        self.injector.step(self.belt_mm - before_mm)
         if self.scenario.gates.sensors:
             self.gates.feed_sensors(self.plc, self.belt_mm)
-        counted_mm = self.belt_mm - self.upsets.uncounted_mm
+        counted_mm = self.belt_mm - self.injector.uncounted_mm
         self.plc.scan(self.first_count + math.floor(counted_mm * self.scenario.plc.counts_per_mm))
 
 

@@ -90,9 +90,9 @@ def _paced(descriptor: int | None, frame: bytes, byte_s: float) -> None:
 
 def _through_the_wire(access: Access, request: bytes) -> bytes | None:
     with access() as line:
-        if line.upsets.lasts("link_down"):
+        if line.injector.lasts("link_down"):
             return None
-        mishap = line.upsets.wire_mishap(is_command=request[0] == 16 and request[16:18] not in (b"", b"\0\0"))
+        mishap = line.injector.wire_mishap(is_command=request[0] == 16 and request[16:18] not in (b"", b"\0\0"))
         if not mishap or mishap.kind != "half_write":
             reply = answer(line.plc, request)
         else:

@@ -56,7 +56,7 @@ class LineServer:
             line = self._line
             line.advance_to(time.monotonic() - self.start_s)
             is_wanted = line.plc.is_in_use or line.scenario.feed.target_every  # calibration opens no session
-            if is_wanted and self._frame_at_s is not None and not line.upsets.has_operator:
+            if is_wanted and self._frame_at_s is not None and not line.injector.has_operator:
                 line.start()  # the operator waits for the station
             yield line
 

@@ -23,7 +23,9 @@ class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
         return None if batch is None else {self._name: batch}
 
 
-def to_int8_onnx(network: torch.nn.Module, batches: Sequence[Array], name: str = "crops", free_axes: Sequence[int] = (0,)) -> bytes:
+def to_int8_onnx(
+    network: torch.nn.Module, batches: Sequence[Array], name: str = "crops", free_axes: Sequence[int] = (0,)
+) -> bytes:
     """`batches` are typical inputs, from which the range of each activation is taken. `name` is the input's."""
     logging.disable(logging.WARNING)  # both libraries give advice that is meant for their developers
     try:

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 
 from sorter.identify.align import SIZE_PX, shrunk, turned_sketches
-from sorter.identify.template import MOST_AREA, Match, Template, laid_on
+from sorter.identify.limits import MOST_DIFFERING_SHARE
+from sorter.identify.template import Match, Template, laid_on
 from sorter.records import Array
 from sorter.training.photos import Photo
 
@@ -45,13 +46,13 @@ def with_limits(faces_by_product: Sequence[Sequence[Face]]) -> list[list[Face]]:
     """Sets how much may differ. Every product's faces have a say: fingers on some photos foretell fingers on all."""
     all_faces = [face for faces in faces_by_product for face in faces]
     all_areas = [area for face in all_faces for area in face.areas]
-    common = np.quantile(all_areas or [MOST_AREA], [0.75, 0.98])
+    common = np.quantile(all_areas or [MOST_DIFFERING_SHARE], [0.75, 0.98])
     common_mismatch = np.median([mismatch for face in all_faces for mismatch in face.mismatches] or [0])
 
     def limited(face: Face) -> Face:
         usual, worst = np.maximum(common, np.quantile(face.areas or [0], [0.75, 1]))
         limit = LEAST_LIMIT + min(8 * usual, 2 * worst)  # one spoilt photo does not set it
-        limit = limit if limit < LOOSEST_LIMIT else max(limit, MOST_AREA)
+        limit = limit if limit < LOOSEST_LIMIT else max(limit, MOST_DIFFERING_SHARE)
         own_say = len(face.mismatches) / (len(face.mismatches) + 5)
         usual_mismatch = own_say * np.median(face.mismatches or [0]) + (1 - own_say) * common_mismatch
         template = replace(face.template, limit=float(limit), usual_mismatch=float(usual_mismatch))

@@ -8,20 +8,11 @@ import numpy as np
 
 from sorter.faults import Fault
 from sorter.records import Array
+from sorter.vision import limits
 from sorter.vision.view import BeltView
 
 WORKING_PX = 640  # the belt's length, in the reduced picture in which everything here is measured
 HALF_PX = 10  # of a landmark's patch
-CORNER_SLACK_PX, EDGE_SLACK_PX = 3, 7  # a belt's edge wanders by itself
-LEARNING_FRAMES, LEARN_EVERY = 7, 0.19  # of the view
-MOST_LANDMARKS, FEWEST_LANDMARKS = 12, 4
-LEAST_CONTRAST = 6  # the standard deviation of a patch, in grey levels
-LEAST_MATCH = 0.6
-BLURRED = 0.45  # of the sharpness that was learned
-WITNESSES = 2  # landmarks in their places that show that the camera is in its own
-# A carton that was named between two checks is still in view at the second, and can be recalled.
-CHECK_EVERY, CHECK_EVERY_LOOKS = 0.24, 6  # of the view; whichever comes first
-LOOKS_TO_BELIEVE = 2
 
 
 @dataclass(frozen=True)
@@ -51,13 +42,13 @@ class CameraShiftMonitor:
             self._learn(frame_bgr, belt_mm)
             return None
         self._looks += 1
-        has_travelled = abs(belt_mm - self._checked_at_mm) >= CHECK_EVERY * self._view.length_mm
-        if not (self._failed_checks or has_travelled or self._looks >= CHECK_EVERY_LOOKS):
+        has_travelled = abs(belt_mm - self._checked_at_mm) >= limits.SHIFT_CHECK_VIEWS * self._view.length_mm
+        if not (self._failed_checks or has_travelled or self._looks >= limits.SHIFT_CHECK_LOOKS):
             return None
         self._looks, self._checked_at_mm = 0, belt_mm
         trouble = self._trouble(frame_bgr, self.landmarks)
         self._failed_checks = self._failed_checks + 1 if trouble else 0
-        return trouble if self._failed_checks >= LOOKS_TO_BELIEVE else None
+        return trouble if self._failed_checks >= limits.LOOKS_TO_BELIEVE else None
 
     def _trouble(self, frame_bgr: Array, landmarks: Landmarks) -> Fault | None:
         """Cartons and people hide some landmarks, so a few in place are enough."""
@@ -69,12 +60,12 @@ class CameraShiftMonitor:
             area_bgr = _around(frame_bgr, (x + 0.5) * self._step - 0.5, (y + 0.5) * self._step - 0.5, side)
             if (found := _find(patch, self._reduced(area_bgr), landmarks.slack_px)) is not None:
                 in_place += 1
-                sharp += _sharpness(found) > BLURRED * landmarks.sharpnesses[self._turn]
-                if sharp == WITNESSES:
+                sharp += _sharpness(found) > limits.BLURRED_SHARE * landmarks.sharpnesses[self._turn]
+                if sharp == limits.WITNESSES:
                     return None
         if count == 0:
             return None
-        return Fault.OUT_OF_FOCUS if in_place >= WITNESSES else Fault.CAMERA_MOVED
+        return Fault.OUT_OF_FOCUS if in_place >= limits.WITNESSES else Fault.CAMERA_MOVED
 
     def _reduced(self, picture_bgr: Array) -> Array:
         height, width = (side // self._step for side in picture_bgr.shape[:2])
@@ -82,22 +73,24 @@ class CameraShiftMonitor:
         return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
 
     def _learn(self, frame_bgr: Array, belt_mm: float) -> None:
-        if abs(belt_mm - self._sampled_at_mm) < LEARN_EVERY * self._view.length_mm:
+        if abs(belt_mm - self._sampled_at_mm) < limits.LANDMARK_EVERY_VIEWS * self._view.length_mm:
             return
         self._sampled_at_mm, picture = belt_mm, self._reduced(frame_bgr)
         self._pictures = [*(each for each in self._pictures if each.shape == picture.shape), picture]
-        if len(self._pictures) < LEARNING_FRAMES:
+        if len(self._pictures) < limits.LANDMARK_FRAMES:
             return
         usual = _median(self._pictures)
         beside: Array = np.full(usual.shape, 255, np.uint8)
         cv2.fillPoly(beside, [np.rint(self._view.outline_px() / self._step).astype(np.int32)], 0)
         beside = cv2.erode(beside, np.ones((2 * HALF_PX + 1,) * 2, np.uint8))
-        corners = cv2.goodFeaturesToTrack(usual, 3 * MOST_LANDMARKS, 0.1, 3 * HALF_PX, mask=beside, blockSize=5)
-        self.landmarks = self._steady(usual, np.zeros((0, 2)) if corners is None else corners[:, 0], CORNER_SLACK_PX)
+        corners = cv2.goodFeaturesToTrack(usual, 3 * limits.MOST_LANDMARKS, 0.1, 3 * HALF_PX, mask=beside, blockSize=5)
+        self.landmarks = self._steady(
+            usual, np.zeros((0, 2)) if corners is None else corners[:, 0], limits.CORNER_SLACK_PX
+        )
         if not len(self.landmarks.patches):
-            along_mm = np.linspace(-0.42, 0.42, MOST_LANDMARKS // 2) * self._view.length_mm
+            along_mm = np.linspace(-0.42, 0.42, limits.MOST_LANDMARKS // 2) * self._view.length_mm
             edges_mm = np.array([(x, side * self._view.width_mm / 2) for x in along_mm for side in (-1, 1)])
-            self.landmarks = self._steady(usual, self._view.to_px(edges_mm) / self._step, EDGE_SLACK_PX)
+            self.landmarks = self._steady(usual, self._view.to_px(edges_mm) / self._step, limits.EDGE_SLACK_PX)
         self._pictures = []
 
     def _steady(self, usual: Array, candidates_px: Array, slack_px: int) -> Landmarks:
@@ -107,10 +100,13 @@ class CameraShiftMonitor:
             if not (0 <= x < usual.shape[1] and 0 <= y < usual.shape[0]):
                 continue
             patch, areas = _around(usual, x, y, 2 * HALF_PX + 1), [_around(each, x, y, side) for each in self._pictures]
-            if patch.std() >= LEAST_CONTRAST and sum(_find(patch, area, slack_px) is None for area in areas) <= 2:
+            if (
+                patch.std() >= limits.LANDMARK_CONTRAST_LEVELS
+                and sum(_find(patch, area, slack_px) is None for area in areas) <= 2
+            ):
                 places.append((x, y))
                 patches.append(patch)
-        count = min(len(places), MOST_LANDMARKS) if len(places) >= FEWEST_LANDMARKS else 0
+        count = min(len(places), limits.MOST_LANDMARKS) if len(places) >= limits.FEWEST_LANDMARKS else 0
         return Landmarks(np.array(places[:count]), np.array(patches[:count]), slack_px)
 
 
@@ -131,7 +127,7 @@ def _find(patch: Array, area: Array, slack_px: int) -> Array | None:
     """The patch as it looks now, if it lies within the slack of the area's middle."""
     match = cv2.matchTemplate(area, patch, cv2.TM_CCOEFF_NORMED)
     _, best_near, _, (x, y) = cv2.minMaxLoc(match[slack_px:-slack_px, slack_px:-slack_px])
-    if best_near < max(LEAST_MATCH, match.max() - 0.03):
+    if best_near < max(limits.LANDMARK_CORRELATION, match.max() - 0.03):
         return None
     return area[y + slack_px : y + slack_px + len(patch), x + slack_px : x + slack_px + len(patch)]
 

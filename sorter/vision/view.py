@@ -15,10 +15,9 @@ from sorter.errors import BadInputError
 from sorter.records import Array
 from sorter.vision.lens import distorted, undistorted
 
-CELLS = 18_000  # in the small picture: enough to outline a carton, and few enough to take a fraction of a ms
+CELLS = 18_000  # in the rectified picture: enough to outline a carton, and few enough to take a fraction of a ms
 MIN_CELL_PX = 2
 NOMINAL_LENGTH_MM = 1000
-STRIPS = 6
 AMPLE_PX = 300  # for a crop's long side: more than any shipped recipe reads
 
 
@@ -107,17 +106,6 @@ class BeltView:
     def crop(self, frame_bgr: Array, corners_mm: Array) -> Array:
         """A rectangle on the belt, upright, from the full frame."""
         return cut_out(frame_bgr, self.to_px(corners_mm))
-
-
-def smoothed(cells_bgr: Array) -> Array:
-    """The small picture. The median takes out noise, specks and seams, not edges."""
-    # OpenCV spends most of its time on the two ends of each row, so the picture is laid out in few, long rows.
-    rows, columns = cells_bgr.shape[:2]
-    height = math.ceil(rows / STRIPS)
-    padded = cv2.copyMakeBorder(cells_bgr, 2, 2 + STRIPS * height - rows, 2, 2, cv2.BORDER_REPLICATE)
-    wide = cv2.hconcat([padded[top : top + height + 4] for top in range(0, STRIPS * height, height)])
-    strips = cv2.medianBlur(wide, 5)[2:-2].reshape(height, STRIPS, columns + 4, 3)
-    return np.asarray(strips[:, :, 2:-2].swapaxes(0, 1).reshape(-1, columns, 3)[:rows])
 
 
 def sample(picture: Array, points_xy: Array, interpolation: int = cv2.INTER_LINEAR) -> Array:

@@ -68,17 +68,17 @@ class Overview:
         }
 
     def _picture(self) -> dict[str, Any] | None:
-        look, snapshot = self._service.last_look, self._service.snapshot
-        if look is None or Fault.NO_FRAMES in snapshot.faults:
+        result, snapshot = self._service.last_result, self._service.snapshot
+        if result is None or Fault.NO_FRAMES in snapshot.faults:
             return None
-        height, width = look.frame.image_bgr.shape[:2]
+        height, width = result.frame.image_bgr.shape[:2]
         scale = min(1, PICTURE_PX / max(height, width))
-        small_bgr = cv2.resize(look.frame.image_bgr, None, fx=scale, fy=scale)
+        small_bgr = cv2.resize(result.frame.image_bgr, None, fx=scale, fy=scale)
         jpeg = cv2.imencode(".jpg", small_bgr, [cv2.IMWRITE_JPEG_QUALITY, 70])[1]
         items = [
-            {"id": item.id, "outline": np.rint(scale * snapshot.view.to_px(item.hull_mm)).tolist()}
-            | (item.verdict.as_json() if item.verdict else {})
-            for item in look.items
+            {"id": item.item_id, "outline": np.rint(scale * snapshot.view.to_px(item.hull_mm)).tolist()}
+            | (item.identification.as_json() if item.identification else {})
+            for item in result.outlines
         ]
         return {"jpeg": base64.b64encode(jpeg.data).decode(), "size": small_bgr.shape[1::-1], "items": items}
 

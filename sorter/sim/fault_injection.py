@@ -22,15 +22,15 @@ BLINDING = {"camera_down", "stall", "kill", "cover", "knock", "defocus", "drop_f
 
 
 @dataclass(slots=True)
-class Upset:
+class InjectedFault:
     kind: str
     start_s: float
     end_s: float
 
 
-class Upsets:
+class FaultInjector:
     def __init__(self, line: "Line", rng: Generator) -> None:
-        self.log: list[Upset] = []
+        self.log: list[InjectedFault] = []
         self.has_operator = False
         self.forced_mm_s: float | None = None
         self.shake_px = self.uncounted_mm = 0.0
@@ -42,8 +42,8 @@ class Upsets:
         self._until_s: dict[str, float] = {}
         self._jammed: list[Carton] = []
         self._pushes: list[tuple[Carton, float, float]] = []  # with a speed, and until when
-        self._jam = Upset("jam", 0, 0)
-        self._stoppage: Upset | None = None
+        self._jam = InjectedFault("jam", 0, 0)
+        self._stoppage: InjectedFault | None = None
         self._timers: list[tuple[float, int, Callable[[], object]]] = []
         self._timer_numbers = count()
         due = [
@@ -89,7 +89,7 @@ class Upsets:
     def _attend(self) -> None:
         line = self._line
         if self._stoppage is None:
-            self._stoppage = Upset("stoppage", line.time_s, line.time_s)
+            self._stoppage = InjectedFault("stoppage", line.time_s, line.time_s)
             self.log.append(self._stoppage)
         self._stoppage.end_s = line.time_s
         if line.speed_mm_s:
@@ -167,7 +167,7 @@ class Upsets:
             case "lost_reply" | "late_reply" | "half_write":
                 self._on_the_wire.append(event)
         self._until_s[event.kind] = line.time_s + for_s
-        self.log.append(Upset(event.kind, line.time_s, line.time_s + for_s))
+        self.log.append(InjectedFault(event.kind, line.time_s, line.time_s + for_s))
         if event.kind == "jam":
             self._jam = self.log[-1]  # it lasts until it is cleared
 

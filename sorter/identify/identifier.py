@@ -1,0 +1,100 @@
+"""Gives each tracked item its identification, from the crops that were taken of it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from sorter.identify.align import CORNERS
+from sorter.identify.limits import GOOD_FIT_CORRELATION
+from sorter.identify.recognise import CropResult, Recogniser, identification_of
+from sorter.identify.sizes import Scale
+from sorter.records import Array, Identification, Reason, TrackedItem
+from sorter.vision.crop import Crop
+from sorter.vision.view import cut_out
+
+HALVES_XY = [CORNERS * size + corner for size in ((1, 0.5), (0.5, 1)) for corner in ((0, 0), np.subtract(1, size))]
+
+
+class Answer(NamedTuple):
+    face_xy: Array | None  # where a known face lies in the crop, in shares of its sides
+    is_named: bool
+    is_enough: bool  # another crop would change nothing
+
+
+@dataclass
+class Findings:
+    results: list[CropResult] = field(default_factory=list)
+    faces_bgr: list[Array] = field(default_factory=list)  # of those that match a template but for some patches
+
+
+class Identifier:
+    def __init__(self, recogniser: Recogniser) -> None:
+        self.recogniser = recogniser
+        self._findings: dict[int, Findings] = {}  # by item
+
+    def examine(self, crop: Crop) -> Answer:
+        if crop.number == 0 or crop.item_id not in self._findings:
+            self._findings[crop.item_id] = Findings()
+        findings = self._findings[crop.item_id]
+        scale = Scale(*crop.sides_mm, crop.camera_height_mm) if crop.camera_height_mm else None
+        result = self.recogniser.look(crop.image_bgr, scale)
+        findings.results.append(result)
+        if result.product is None:
+            result = self._second_look(crop, result, findings, scale)
+        results = findings.results
+        # A poor outline can spoil one crop, so a name that only one of two gives goes to a third.
+        is_agreed = len(results) > 1 and len({each.product is None for each in results}) == 1
+        is_enough = results[0].is_clear or (is_agreed and not (result.product is None and findings.faces_bgr))
+        return Answer(self._face_in(crop, result), result.product is not None, is_enough)
+
+    def so_far(self, item_id: int) -> Identification | None:
+        return identification_of(self._findings[item_id].results) if item_id in self._findings else None
+
+    def identified(self, item: TrackedItem) -> TrackedItem:
+        """A reason that vision has given stands, whatever the item is."""
+        identification = self.so_far(item.id) or identification_of([])
+        if reason := item.identification.reason:
+            identification = replace(identification, product=None, reason=reason)
+        return replace(item, identification=identification)
+
+    def keep_only(self, item_ids: Collection[int]) -> None:
+        self._findings = {item_id: each for item_id, each in self._findings.items() if item_id in item_ids}
+
+    def _second_look(self, crop: Crop, first: CropResult, findings: Findings, scale: Scale | None) -> CropResult:
+        """Tries whether the light or the camera is to blame. More tries need more proof, so it must pass with ease."""
+        restored = (self.recogniser.look(image_bgr, scale, in_haste=True) for image_bgr in crop.restored())
+        best = first
+        for result in restored:
+            best = max(best, result, key=lambda each: (each.passes_easily, each.margin))
+            if best.passes_easily:
+                break
+        if not best.passes_easily and best.face_xy is not None and best.evidence.differences:
+            findings.faces_bgr.append(_face_of(best))
+            if len(findings.faces_bgr) > 1:
+                # Glare and sunlight only add light, and move over the face as it rides. Damage stays where it is.
+                size_px = findings.faces_bgr[0].shape[1::-1]
+                darkest_bgr = np.min([cv2.resize(each, size_px) for each in findings.faces_bgr], axis=0)
+                best = replace(self.recogniser.look(darkest_bgr, scale, in_haste=True), face_xy=best.face_xy)
+        if not best.passes_easily:
+            return first
+        findings.results = [best, *(each for each in findings.results if each.product)]
+        return best
+
+    def _face_in(self, crop: Crop, result: CropResult) -> Array | None:
+        if result.product or result.correlation > GOOD_FIT_CORRELATION:
+            return CORNERS if result.face_xy is None else result.face_xy
+        if crop.number or result.reason is not Reason.UNKNOWN or result.evidence.differences:  # it has one face's print
+            return None
+        # Two cartons that lie squarely together have the outline of one.
+        halves = [half for axis in (0, 1) for half in np.array_split(crop.image_bgr, 2, axis)]
+        known = (self.recogniser.look(half, in_haste=True).margin >= 0 for half in halves)
+        return next((half_xy for half_xy, is_known in zip(HALVES_XY, known, strict=True) if is_known), None)
+
+
+def _face_of(result: CropResult) -> Array:
+    """The part of the crop in which the template was found, turned as the template is."""
+    crop_bgr = result.evidence.crop_bgr
+    return cut_out(crop_bgr, np.asarray(result.face_xy) * np.array(crop_bgr.shape[1::-1], np.float32) - 0.5)

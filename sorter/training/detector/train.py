@@ -1,0 +1,131 @@
+"""Trains the detector from a seed, and writes it as an int8 ONNX network. `make detector` runs this."""
+
+import argparse
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from sorter.files import replacing
+from sorter.training.detector.examples import Example, draw_example
+from sorter.training.detector.network import UNet
+from sorter.training.export import to_int8_onnx
+from sorter.vision.detector import BLOCK_CELLS, MAPS
+
+SHAPES = ((96, 128), (112, 144), (96, 128), (48, 144))  # of the batches, in turn
+STEPS, BATCH = 30_000, 16
+FRESH, POOL = 2, 2500  # drawing is slow, so a step adds only a few examples to a pool of the latest, one for each shape
+RATE, WARM_UP_STEPS, DECAY_SHARE = 0.004, 200, 0.6
+
+
+def _draw(seed: int, step: int, count: int) -> list[Example]:
+    cv2.setNumThreads(1)
+    rng = np.random.default_rng([seed, step])
+    return [draw_example(rng, SHAPES[step % len(SHAPES)]) for _ in range(count)]
+
+
+def batches(seed: int, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """A second process draws ahead. Each step's examples have their own seed, so its pace changes nothing."""
+    rng = np.random.default_rng(seed)
+    pools: list[deque[Example]] = [deque(maxlen=POOL) for _ in SHAPES]
+    with ProcessPoolExecutor(1, get_context("spawn")) as drawer:
+        jobs = (
+            drawer.submit(_draw, seed, step, BATCH if step < WARM_UP_STEPS else FRESH) for step in range(steps + 50)
+        )
+        ahead = deque(next(jobs) for _ in range(50))
+        for step, job in enumerate(jobs):
+            ahead.append(job)
+            pool = pools[step % len(SHAPES)]
+            pool += ahead.popleft().result()
+            examples = [_varied(pool[index], rng) for index in rng.integers(len(pool), size=BATCH)]
+            planes, answers = (torch.from_numpy(np.stack(part)) for part in zip(*examples, strict=True))
+            yield planes, answers
+
+
+def _varied(example: Example, rng: np.random.Generator) -> Example:
+    way = int(rng.integers(-1, 3))
+    return example if way == 2 else Example(cv2.flip(example.planes, way), cv2.flip(example.answer, way))
+
+
+def loss_of(logits: Tensor, answers: Tensor) -> Tensor:
+    """Cross-entropy; and Dice for each picture, so that one faint item on an empty belt is worth finding."""
+    count, rows, columns, _ = logits.shape
+    blocks = answers.view(count, rows, BLOCK_CELLS, columns, BLOCK_CELLS, -1).permute(0, 1, 3, 5, 2, 4).flatten(4)
+    truth, weight = blocks[..., :MAPS, :].float(), blocks[..., MAPS:, :].float() / 2
+    logits = logits.view(truth.shape)
+    chance = logits.sigmoid()
+    dice = (2 * (chance * truth).sum((1, 2, 4)) + 20) / ((chance + truth).sum((1, 2, 4)) + 20)
+    return functional.binary_cross_entropy_with_logits(logits, truth, weight) + 0.5 * (1 - dice).mean()
+
+
+def train(seed: int, steps: int) -> UNet:
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)  # the other core draws
+    network = UNet().to(memory_format=torch.channels_last)
+    kernels = [each for each in network.parameters() if each.ndim == 4 and each is not network.head.weight]
+    others = [each for each in network.parameters() if not any(each is kernel for kernel in kernels)]
+    matrices = [_as_matrix(kernel.detach()) for kernel in kernels]  # Muon takes only matrices; these share memory
+    optimisers = [
+        torch.optim.Muon(matrices, RATE, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, RATE, weight_decay=0),
+    ]
+    has_bf16 = torch.cpu._is_avx512_bf16_supported()  # without it, bf16 is slower than float
+
+    @torch.compile(dynamic=False)
+    def batch_loss(planes: Tensor, answers: Tensor) -> Tensor:
+        with torch.autocast("cpu", torch.bfloat16, has_bf16):
+            logits = network(planes)
+        return loss_of(logits.float(), answers)
+
+    start_s, losses = time.monotonic(), deque[float](maxlen=500)
+    for step, (planes, answers) in enumerate(batches(seed, steps), 1):
+        loss = batch_loss(planes, answers)
+        network.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        for matrix, kernel in zip(matrices, kernels, strict=True):
+            assert kernel.grad is not None
+            matrix.grad = _as_matrix(kernel.grad)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = RATE * min(step / WARM_UP_STEPS, 1, (1 - step / steps) / DECAY_SHARE)
+            optimiser.step()
+        losses.append(loss.item())
+        if step % 500 == 0:
+            print(
+                f"step {step} of {steps}: loss {np.mean(losses):.4f}, {time.monotonic() - start_s:.0f} s",
+                file=sys.stderr,
+            )
+    trained: UNet = network.eval()
+    return trained
+
+
+def _as_matrix(kernel: Tensor) -> Tensor:
+    return kernel.permute(0, 2, 3, 1).flatten(1)
+
+
+def to_onnx(network: UNet, seed: int) -> bytes:
+    typical = [example.planes[None] for example in _draw(seed, len(SHAPES) * STEPS, 100)]
+    return to_int8_onnx(network, typical, "planes", free_axes=(1, 2))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--steps", type=int, default=STEPS)
+    options = parser.parse_args()
+    network_onnx = to_onnx(train(options.seed, options.steps), options.seed)
+    with replacing(options.output) as scratch:
+        scratch.write_bytes(network_onnx)
+
+
+if __name__ == "__main__":
+    main()

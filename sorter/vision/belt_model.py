@@ -1,0 +1,119 @@
+"""What the empty belt looks like in each cell, with all that stands still in the picture, and how bright it is now."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+
+from sorter.records import Array
+from sorter.vision import limits
+from sorter.vision.detector import Detections, Detector, NetworkInput
+
+BLOCK_CELLS = 4  # the light is judged on blocks of this side, in which noise and pattern average out
+SHADOW_SQUARE = np.ones((2 * limits.SHADOW_CELLS + 1,) * 2, np.uint8)
+LEARNING_ROUNDS = 2
+
+
+class Background(NamedTuple):
+    """All that was learned. Its arrays are replaced and never changed, so a reference is a snapshot."""
+
+    picture_bgr: Array  # float32, in the light of the last adaptation
+    learned_level: float  # its mean when it was first learned
+    bare: Array  # 1 in the cells that showed belt at the last look
+    adapted_at_mm: float
+
+
+class BeltModel:
+    background: Background
+    _input: NetworkInput
+
+    def __init__(self, background: Background) -> None:
+        self.gain_bgr = np.ones(3, np.float32)  # the light at the last look, over the background's
+        self._take(background)
+
+    @classmethod
+    def of(cls, picture_bgr: Array, belt_mm: float = 0.0) -> Self:
+        bare = np.ones(picture_bgr.shape[:2], np.uint8)
+        return cls(Background(picture_bgr.astype(np.float32), float(picture_bgr.mean()), bare, belt_mm))
+
+    @classmethod
+    def learned(cls, pictures_bgr: Sequence[Array], detector: Detector, belt_mm: float) -> Self:
+        """From pictures of different stretches of belt, which may all hold items.
+
+        Their median has ghosts where the belt is more often covered than not. The detector sees through most of
+        those, and each round leaves out what it found.
+        """
+        stack = np.stack(pictures_bgr)
+        model = cls.of(np.median(stack, axis=0))
+        for _ in range(LEARNING_ROUNDS):
+            total, count = np.zeros(stack.shape[1:], np.float32), np.zeros(stack.shape[1:3], np.float32)
+            for picture_bgr in pictures_bgr:
+                model.judge_light(picture_bgr)
+                model.detect(picture_bgr, detector)
+                cv2.accumulate(picture_bgr / model.gain_bgr, total, model.background.bare)
+                count += model.background.bare
+            model = cls.of(_filled(total, count[..., None], model.background.picture_bgr), belt_mm)
+        return model
+
+    @property
+    def light(self) -> float:
+        """The belt's brightness at the last look, over its brightness when it was learned."""
+        return float((self._mean_bgr @ self.gain_bgr / 3 + 1) / (self.background.learned_level + 1))
+
+    @property
+    def lit_bgr(self) -> Array:
+        """The background in the light of the last look."""
+        return np.asarray(cv2.transform(self.background.picture_bgr, np.diag(self.gain_bgr)))
+
+    def judge_light(self, picture_bgr: Array) -> None:
+        ratios = (_blocks(picture_bgr) + np.float32(0.5)) / self._blocks_bgr
+        on_belt = ratios[_blocks(self.background.bare * 255) > 250]
+        if len(on_belt) < ratios.size / 60:
+            on_belt = ratios.reshape(-1, 3)
+        self.gain_bgr = np.sort(on_belt, axis=0)[len(on_belt) // 2]
+
+    def detect(self, picture_bgr: Array, detector: Detector, marked: Array | None = None) -> Detections:
+        """The cells that are `marked` show something that is stuck to the belt."""
+        network_input = self._input
+        if marked is not None:
+            background_bgr = self.background.picture_bgr.copy()
+            network_input = NetworkInput(cv2.copyTo(picture_bgr / self.gain_bgr, marked, background_bgr))
+        detections = detector.detect(network_input.planes(picture_bgr, self.gain_bgr))
+        self.background = self.background._replace(bare=1 - cv2.dilate(detections.covered, SHADOW_SQUARE))
+        return detections
+
+    def adapt(self, picture_bgr: Array, belt_mm: float, hidden: Array | None = None) -> None:
+        """Follows slow changes where the belt is bare, and is not `hidden` by a mark."""
+        bare = self.background.bare if hidden is None else self.background.bare > hidden
+        relit = self.lit_bgr
+        cv2.accumulateWeighted(picture_bgr, relit, limits.ADAPT_SHARE, bare.view(np.uint8))
+        self.gain_bgr = np.ones(3, np.float32)
+        self._take(self.background._replace(picture_bgr=relit, adapted_at_mm=belt_mm))
+
+    def absorb(self, picture_bgr: Array, mask: Array) -> None:
+        """Takes what stands in these cells for a part of the machine."""
+        around = cv2.dilate(mask, SHADOW_SQUARE)[..., None]
+        merged = np.where(around, picture_bgr / self.gain_bgr, self.background.picture_bgr)
+        self._take(self.background._replace(picture_bgr=merged))
+
+    def _take(self, background: Background) -> None:
+        self.background = background
+        self._input = NetworkInput(background.picture_bgr)
+        self._blocks_bgr = _blocks(background.picture_bgr) + np.float32(0.5)
+        self._mean_bgr = np.array(cv2.mean(background.picture_bgr)[:3])
+
+
+def _blocks(picture: Array) -> Array:
+    rows, columns = (side // BLOCK_CELLS for side in picture.shape[:2])
+    whole = picture[: rows * BLOCK_CELLS, : columns * BLOCK_CELLS]
+    return np.asarray(cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA))
+
+
+def _filled(total: Array, count: Array, otherwise: Array) -> Array:
+    """The mean of each cell. One that was never bare is like the rest of its row, or else like the whole belt."""
+    if not count.any():
+        return otherwise
+    overall = total.sum(axis=(0, 1)) / count.sum()
+    by_row = (total.sum(axis=1, keepdims=True) + overall) / (count.sum(axis=1, keepdims=True) + 1)
+    return np.asarray(np.where(count > 0, total / np.maximum(count, 1), by_row))

@@ -1,0 +1,171 @@
+"""Labels and tape that are stuck to the belt, and so come round on every lap.
+
+Whatever is flat and has no name may be one. The distances at which such things repeat vote for the loop's length.
+Each is then expected a lap later. Only cells that look the same, at the very same place on the belt, count as belt.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+
+from sorter.records import Array
+from sorter.vision import limits
+from sorter.vision.detector import DARK_LEVELS
+from sorter.vision.view import BeltView
+
+SLACK = limits.MARK_SLACK_CELLS
+SLACK_SQUARE, SQUARE_3 = np.ones((2 * SLACK + 1,) * 2, np.uint8), np.ones((3, 3), np.uint8)
+
+
+class Mark(NamedTuple):
+    place_mm: float  # the belt's position when its first column is the view's first
+    row: int
+    look: Array  # for each cell of its box, the logarithm of its colour over the belt's; 0 outside it
+    returns: int = 0
+
+    @classmethod
+    def cut(cls, look: Array, mask: Array, belt_mm: float, view: BeltView, returns: int = 0) -> Self:
+        left, top, width, height = cv2.boundingRect(mask)
+        box = np.s_[top : top + height, left : left + width]
+        inside = np.pad(look[box] * mask[box][..., None], ((SLACK, SLACK), (SLACK, SLACK), (0, 0)))
+        return cls(belt_mm - (left - SLACK) * view.cell_mm, top - SLACK, inside, returns)
+
+    @property
+    def mask(self) -> Array:
+        return np.asarray(self.look[..., 1] != 0).view(np.uint8)
+
+
+class Loop(NamedTuple):
+    """All that is known of the loop. Nothing in it changes, so a reference is a snapshot."""
+
+    marks: tuple[Mark, ...] = ()
+    lengths_mm: tuple[float, ...] = ()  # the likeliest. A wrong one does no harm: the picture does not bear it out.
+
+
+def look_of(picture_bgr: Array, belt_bgr: Array) -> Array:
+    return np.asarray(np.log((picture_bgr + np.float32(DARK_LEVELS)) / (belt_bgr + DARK_LEVELS)))
+
+
+def _bold(look: Array) -> Array:
+    """1 where it is unlike the belt."""
+    return np.asarray(cv2.inRange(look, (-limits.BOLD_LOG,) * 3, (limits.BOLD_LOG,) * 3) == 0).view(np.uint8)
+
+
+def _is_multiple(length: int, other: int) -> bool:
+    laps = round(length / other)
+    return 1 < laps <= limits.MARK_MISSED_LAPS and abs(length - laps * other) <= SLACK * laps
+
+
+class BeltMarks:
+    def __init__(self, view: BeltView, loop: Loop | None = None) -> None:
+        self.loop, self._view = loop or Loop(), view
+        self._votes = np.zeros(round(limits.LONGEST_LOOP_VIEWS * view.columns), np.float32)  # by length in cells
+        self._checked_at_mm = -np.inf
+
+    @property
+    def has_confirmed(self) -> bool:
+        """Has one come round often enough to tell the operator?"""
+        return any(mark.returns >= limits.MARK_RETURNS for mark in self.loop.marks)
+
+    def add(self, new: Mark) -> None:
+        """For something flat that had no name."""
+        self._votes *= limits.LOOP_VOTES_KEPT
+        for old in self.loop.marks:
+            self._vote(old, new)
+        marks = [*self.loop.marks, new]
+        if len(marks) > limits.MOST_MARKS:
+            marks.pop(min(range(len(marks) // 2), key=lambda index: marks[index].returns))
+        self.loop = Loop(tuple(marks), self._likely_lengths_mm())
+
+    def find(self, picture_bgr: Array, belt_bgr: Array, belt_mm: float) -> Array | None:
+        """For each cell that shows a mark, in light or in shadow: how often it has come round. None if none is due."""
+        if not (due := list(self._due(belt_mm))):
+            return None
+        shown = np.zeros(picture_bgr.shape[:2], np.uint8)
+        for mark, column in due:
+            window, part = self._overlap(mark, column)
+            # The colours that it has close by, since the cells fall on other parts of its print on each lap.
+            least, most = cv2.erode(mark.look, SLACK_SQUARE)[part], cv2.dilate(mark.look, SLACK_SQUARE)[part]
+            seen = look_of(picture_bgr[window], belt_bgr[window])
+            unshaded = seen + (least - seen).max(axis=2, keepdims=True).clip(0, limits.DEEPEST_SHADOW_LOG)
+            fits = cv2.medianBlur(cv2.inRange(unshaded, least - limits.SAME_LOOK_LOG, most + limits.SAME_LOOK_LOG), 3)
+            near_bold = cv2.dilate(cv2.medianBlur(_bold(seen) * _bold(unshaded), 3), SQUARE_3)
+            is_shown = (fits > 0) * near_bold * cv2.dilate(mark.mask, SLACK_SQUARE)[part]
+            np.maximum(
+                shown[window], is_shown * np.uint8(min(mark.returns + 1, limits.MARK_RETURNS)), out=shown[window]
+            )
+        return shown
+
+    def renew(self, shown: Array, bare: Array, picture_bgr: Array, belt_bgr: Array, belt_mm: float) -> None:
+        """Takes each mark afresh as it passes the middle, which follows a belt that wanders and a label that wears."""
+        before_mm, self._checked_at_mm = self._checked_at_mm, max(belt_mm, self._checked_at_mm)
+        before_mm = max(before_mm, belt_mm - limits.REST_STEP_VIEWS * self._view.length_mm)
+        if (box := cv2.boundingRect(shown))[2] == 0 or belt_mm <= before_mm:
+            return
+        look, window = np.zeros_like(belt_bgr), np.s_[box[1] : box[1] + box[3], box[0] : box[0] + box[2]]
+        look[window] = look_of(picture_bgr[window], belt_bgr[window])
+        solid = cv2.morphologyEx(cv2.medianBlur(_bold(look) * bare * (shown > 0), 3), cv2.MORPH_CLOSE, SQUARE_3)
+        count, numbers, stats, middles = cv2.connectedComponentsWithStats(solid)
+        for number in range(1, count):
+            past_middle_mm = (middles[number, 0] - self._view.columns / 2) * self._view.cell_mm
+            if 0 <= past_middle_mm < belt_mm - before_mm and stats[number, cv2.CC_STAT_AREA] >= limits.LEAST_MARK_CELLS:
+                mask = np.asarray(numbers == number).view(np.uint8)
+                self.add(Mark.cut(look, mask, belt_mm, self._view, int(np.median(shown[mask > 0]))))
+
+    def forget_old(self, belt_mm: float) -> None:
+        """One that has missed some laps has been cleaned off."""
+        marks, lengths_mm = self.loop
+        longest_mm = limits.LONGEST_LOOP_VIEWS * self._view.length_mm
+
+        def is_kept(mark: Mark) -> bool:
+            kept_mm = (limits.MARK_MISSED_LAPS + 0.5) * min(lengths_mm) if mark.returns and lengths_mm else longest_mm
+            return belt_mm - mark.place_mm < min(kept_mm, longest_mm * limits.MARK_MISSED_LAPS)
+
+        if not all(map(is_kept, marks)):
+            self.loop = Loop(tuple(filter(is_kept, marks)), lengths_mm)
+
+    def _vote(self, old: Mark, new: Mark) -> None:
+        """For each distance, the cells that the two would share."""
+        top, bottom = max(old.row, new.row), min(old.row + len(old.look), new.row + len(new.look))
+        old_bgr, new_bgr = (cv2.mean(mark.look, mark.mask)[:3] for mark in (old, new))
+        if bottom <= top or np.ptp(np.subtract(old_bgr, new_bgr)) > 2 * limits.SAME_LOOK_LOG:
+            return
+        before, now = (mark.mask[top - mark.row : bottom - mark.row].astype(np.float32) for mark in (old, new))
+        reach = now.shape[1] - 1
+        shared = cv2.matchTemplate(np.pad(before, ((0, 0), (reach, reach))), now, cv2.TM_CCORR)[0]
+        lengths = round((new.place_mm - old.place_mm) / self._view.cell_mm) + np.arange(len(shared)) - reach
+        is_possible = (lengths > reach) & (lengths < len(self._votes))
+        self._votes[lengths[is_possible]] += shared[is_possible]
+
+    def _likely_lengths_mm(self) -> tuple[float, ...]:
+        votes, shortest = self._votes.copy(), round(limits.SHORTEST_LOOP_VIEWS * self._view.columns)
+        best = votes[shortest:].max()
+        if best < limits.LEAST_MARK_CELLS or votes[:shortest].max() > limits.EVEN_PITCH_SHARE * best:
+            return ()  # what repeats sooner than any loop is a row of identical cartons
+        votes[:shortest] = 0
+        lengths: list[int] = []
+        while len(lengths) < limits.MOST_LOOP_GUESSES and votes[length := int(votes.argmax())] > best / 3:
+            lengths.append(length)
+            votes[length - self._view.columns // 8 : length + self._view.columns // 8] = 0
+        lengths = [each for each in lengths if not any(_is_multiple(each, other) for other in lengths)]
+        # Cartons may have hidden every mark on the lap between.
+        halves = [length / 2 for length in lengths[:1] if length > 2 * shortest and not self.has_confirmed]
+        return tuple(length * self._view.cell_mm for length in (*lengths, *halves))
+
+    def _due(self, belt_mm: float) -> Iterator[tuple[Mark, int]]:
+        """Each mark that is expected in view, and its column."""
+        for mark in self.loop.marks:
+            width_mm, columns = mark.look.shape[1] * self._view.cell_mm, set()
+            for length_mm in self.loop.lengths_mm:
+                laps, x_mm = divmod(belt_mm + width_mm - mark.place_mm, length_mm)
+                if 0 < laps <= limits.MARK_MISSED_LAPS:
+                    columns.add(round((x_mm - width_mm) / self._view.cell_mm))
+            yield from ((mark, each) for each in columns if -mark.look.shape[1] < each < self._view.columns)
+
+    def _overlap(self, mark: Mark, column: int) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
+        """The cells of the view that it covers from that column on, and the same cells of the mark."""
+        top, bottom = max(mark.row, 0), min(mark.row + mark.look.shape[0], self._view.rows)
+        left, right = max(column, 0), min(column + mark.look.shape[1], self._view.columns)
+        return np.s_[top:bottom, left:right], np.s_[top - mark.row : bottom - mark.row, left - column : right - column]
