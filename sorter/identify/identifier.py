@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from sorter.identify import limits
 from sorter.identify.align import CORNERS
-from sorter.identify.limits import GOOD_FIT_CORRELATION
 from sorter.identify.recognise import CropResult, Recogniser, identification_of
 from sorter.identify.sizes import Scale
 from sorter.records import Array, Identification, Reason, TrackedItem
@@ -27,7 +27,7 @@ class Answer(NamedTuple):
 @dataclass
 class Findings:
     results: list[CropResult] = field(default_factory=list)
-    faces_bgr: list[Array] = field(default_factory=list)  # of those that match a template but for some patches
+    faces_bgr: list[Array] = field(default_factory=list)  # turned as their template is, if they seem damaged
 
 
 class Identifier:
@@ -40,14 +40,18 @@ class Identifier:
             self._findings[crop.item_id] = Findings()
         findings = self._findings[crop.item_id]
         scale = Scale(*crop.sides_mm, crop.camera_height_mm) if crop.camera_height_mm else None
-        result = self.recogniser.look(crop.image_bgr, scale)
+        first = result = self.recogniser.look(crop.image_bgr, scale)
         findings.results.append(result)
         if result.product is None:
             result = self._second_look(crop, result, findings, scale)
         results = findings.results
         # A poor outline can spoil one crop, so a name that only one of two gives goes to a third.
         is_agreed = len(results) > 1 and len({each.product is None for each in results}) == 1
-        is_enough = results[0].is_clear or (is_agreed and not (result.product is None and findings.faces_bgr))
+        is_enough = (
+            results[0].is_clear
+            or (result.passes_easily and result is not first)
+            or (is_agreed and not (result.product is None and findings.faces_bgr))
+        )
         return Answer(self._face_in(crop, result), result.product is not None, is_enough)
 
     def so_far(self, item_id: int) -> Identification | None:
@@ -65,26 +69,36 @@ class Identifier:
 
     def _second_look(self, crop: Crop, first: CropResult, findings: Findings, scale: Scale | None) -> CropResult:
         """Tries whether the light or the camera is to blame. More tries need more proof, so it must pass with ease."""
+        if first.correlation < limits.LEAST_CORRELATION:  # no light makes a face that unlike its template
+            return first
         restored = (self.recogniser.look(image_bgr, scale, in_haste=True) for image_bgr in crop.restored())
-        best = first
-        for result in restored:
-            best = max(best, result, key=lambda each: (each.passes_easily, each.margin))
-            if best.passes_easily:
-                break
-        if not best.passes_easily and best.face_xy is not None and best.evidence.differences:
-            findings.faces_bgr.append(_face_of(best))
-            if len(findings.faces_bgr) > 1:
-                # Glare and sunlight only add light, and move over the face as it rides. Damage stays where it is.
-                size_px = findings.faces_bgr[0].shape[1::-1]
-                darkest_bgr = np.min([cv2.resize(each, size_px) for each in findings.faces_bgr], axis=0)
-                best = replace(self.recogniser.look(darkest_bgr, scale, in_haste=True), face_xy=best.face_xy)
-        if not best.passes_easily:
+        best = next((each for each in restored if each.passes_easily), None)
+        if best is None and first.reason is Reason.DAMAGED:
+            best = self._darkest(crop, first, findings, scale)
+        if best is None or not best.passes_easily:
             return first
         findings.results = [best, *(each for each in findings.results if each.product)]
         return best
 
+    def _darkest(self, crop: Crop, result: CropResult, findings: Findings, scale: Scale | None) -> CropResult | None:
+        """Glare and sunlight only add light, and move over the face as it rides. Damage stays where it is."""
+        crops = [] if findings.faces_bgr else crop.earlier_crops()
+        for each, seen in [(crop, result), *((each, self.recogniser.look(each.image_bgr)) for each in crops)]:
+            if (
+                seen.output == result.output
+                and seen.face_xy is not None
+                and seen.correlation > limits.LEAST_CORRELATION
+            ):
+                corners_px = seen.face_xy * np.array(each.image_bgr.shape[1::-1], np.float32) - 0.5
+                findings.faces_bgr.append(cut_out(each.without_trail(), corners_px))
+        if len(findings.faces_bgr) < 2:
+            return None
+        size_px = findings.faces_bgr[0].shape[1::-1]
+        darkest_bgr = np.min([cv2.resize(each, size_px) for each in findings.faces_bgr], axis=0)
+        return replace(self.recogniser.look(darkest_bgr, scale, in_haste=True), face_xy=result.face_xy)
+
     def _face_in(self, crop: Crop, result: CropResult) -> Array | None:
-        if result.product or result.correlation > GOOD_FIT_CORRELATION:
+        if result.product or result.correlation > limits.GOOD_FIT_CORRELATION:
             return CORNERS if result.face_xy is None else result.face_xy
         if crop.number or result.reason is not Reason.UNKNOWN or result.evidence.differences:  # it has one face's print
             return None
@@ -92,9 +106,3 @@ class Identifier:
         halves = [half for axis in (0, 1) for half in np.array_split(crop.image_bgr, 2, axis)]
         known = (self.recogniser.look(half, in_haste=True).margin >= 0 for half in halves)
         return next((half_xy for half_xy, is_known in zip(HALVES_XY, known, strict=True) if is_known), None)
-
-
-def _face_of(result: CropResult) -> Array:
-    """The part of the crop in which the template was found, turned as the template is."""
-    crop_bgr = result.evidence.crop_bgr
-    return cut_out(crop_bgr, np.asarray(result.face_xy) * np.array(crop_bgr.shape[1::-1], np.float32) - 0.5)

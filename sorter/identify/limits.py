@@ -8,6 +8,7 @@ HOPELESS_LOG_ODDS: Final = 4.0  # this far below the threshold, the template can
 MOST_FACES_TRIED: Final = 3  # of one product, the likeliest first
 CLEAR_LOG_ODDS: Final = 3.0  # above every threshold, one crop is enough: two crops of a face differ by less
 CLEAR_SHARE: Final = 0.4  # of the damage that is allowed; the same
+EASY_SHARE: Final = 0.7  # of the damage that is allowed, for a crop that had to be restored
 
 # Aligning
 GOOD_FIT_CORRELATION: Final = 0.8  # no other pose is then worth trying

@@ -87,13 +87,10 @@ class Recogniser:
         if not (product := product_of_size(output.sizes_mm, scale)):
             return replace(result, reason=Reason.WRONG_SIZE)
         least_margin = min(result.margin, lead - limits.LEAST_LEAD_LOG_ODDS, second.margin if second else math.inf)
-        is_easy = (
-            bool(self._templates[index])
-            and least_margin >= limits.CLEAR_LOG_ODDS
-            and result.differing <= limits.CLEAR_SHARE
-        )
+        is_sure = bool(self._templates[index]) and least_margin >= limits.CLEAR_LOG_ODDS
+        is_easy = is_sure and result.differing <= limits.EASY_SHARE
         # Where size alone tells products apart, one outline is not trusted.
-        is_clear = is_easy and len(output.sizes_mm) == 1
+        is_clear = is_sure and result.differing <= limits.CLEAR_SHARE and len(output.sizes_mm) == 1
         return replace(result, product=product, reason=None, passes_easily=is_easy, is_clear=is_clear)
 
     def look_at_photo(self, photo_bgr: Array, scale: Scale | None = None) -> CropResult:

@@ -27,10 +27,13 @@ class Background(NamedTuple):
 class BeltModel:
     background: Background
     _input: NetworkInput
+    _blocks_bgr: Array
 
     def __init__(self, background: Background) -> None:
         self.gain_bgr = np.ones(3, np.float32)  # the light at the last look, over the background's
         self._take(background)
+        self._ratios = np.ones_like(self._blocks_bgr)  # of the last look to the background, in each block
+        self._times_lit = np.zeros(self._ratios.shape[:2], int)
 
     @classmethod
     def of(cls, picture_bgr: Array, belt_mm: float = 0.0) -> Self:
@@ -41,11 +44,11 @@ class BeltModel:
     def learned(cls, pictures_bgr: Sequence[Array], detector: Detector, belt_mm: float) -> Self:
         """From pictures of different stretches of belt, which may all hold items.
 
-        Their median has ghosts where the belt is more often covered than not. The detector sees through most of
-        those, and each round leaves out what it found.
+        The first guess has ghosts of items in it. The detector sees through most, and each round leaves out what
+        it found.
         """
         stack = np.stack(pictures_bgr)
-        model = cls.of(np.median(stack, axis=0))
+        model = cls._first_guess(stack, detector)
         for _ in range(LEARNING_ROUNDS):
             total, count = np.zeros(stack.shape[1:], np.float32), np.zeros(stack.shape[1:3], np.float32)
             for picture_bgr in pictures_bgr:
@@ -55,6 +58,30 @@ class BeltModel:
                 count += model.background.bare
             model = cls.of(_filled(total, count[..., None], model.background.picture_bgr), belt_mm)
         return model
+
+    @classmethod
+    def _first_guess(cls, stack: Array, detector: Detector) -> Self:
+        """The median, unless the belt is more often covered than not. Then it is the darker or the paler part."""
+        median = cls.of(np.median(stack, axis=0))
+        if (unexplained := median._unexplained(stack, detector)) < limits.UNEXPLAINED_SHARE:
+            return median
+        ranks = np.argsort(stack.sum(axis=3, keepdims=True), axis=0)
+        count = max(1, len(stack) // 5)
+        rivals = [cls.of(np.take_along_axis(stack, each, 0).mean(axis=0)) for each in (ranks[:count], ranks[-count:])]
+        least, rival = min(((each._unexplained(stack, detector), each) for each in rivals), key=lambda pair: pair[0])
+        return rival if least < unexplained - limits.UNEXPLAINED_SHARE else median
+
+    def _unexplained(self, stack: Array, detector: Detector) -> float:
+        """The share of cells that are neither like this background nor in an item whose end shows."""
+        shares = []
+        for picture_bgr in stack[:: 1 + len(stack) // limits.FEWEST_SAMPLES]:
+            found, covered, _ = detector.detect(self._input.planes(picture_bgr, np.ones(3)))
+            difference = cv2.blur(picture_bgr - self.background.picture_bgr, (BLOCK_CELLS,) * 2)
+            odd = (np.abs(difference).max(axis=2) > limits.UNEXPLAINED_LEVELS) > covered
+            endless = [each for each in found if each.is_faint or not (each.shows_back or each.shows_front)]
+            cv2.drawContours(odd.view(np.uint8), [contour for each in endless for contour in each.contours], -1, 1, -1)
+            shares.append(odd.mean())
+        return float(np.mean(shares))
 
     @property
     def light(self) -> float:
@@ -67,7 +94,7 @@ class BeltModel:
         return np.asarray(cv2.transform(self.background.picture_bgr, np.diag(self.gain_bgr)))
 
     def judge_light(self, picture_bgr: Array) -> None:
-        ratios = (_blocks(picture_bgr) + np.float32(0.5)) / self._blocks_bgr
+        ratios = self._ratios = (_blocks(picture_bgr) + np.float32(0.5)) / self._blocks_bgr
         on_belt = ratios[_blocks(self.background.bare * 255) > 250]
         if len(on_belt) < ratios.size / 60:
             on_belt = ratios.reshape(-1, 3)
@@ -83,19 +110,29 @@ class BeltModel:
         self.background = self.background._replace(bare=1 - cv2.dilate(detections.covered, SHADOW_SQUARE))
         return detections
 
-    def adapt(self, picture_bgr: Array, belt_mm: float, hidden: Array | None = None) -> None:
-        """Follows slow changes where the belt is bare, and is not `hidden` by a mark."""
-        bare = self.background.bare if hidden is None else self.background.bare > hidden
-        relit = self.lit_bgr
-        cv2.accumulateWeighted(picture_bgr, relit, limits.ADAPT_SHARE, bare.view(np.uint8))
+    def adapt(self, picture_bgr: Array, belt_mm: float, hidden: Array) -> None:
+        """Follows the belt wherever it is not `hidden`: hardly at all in a shadow, and at once in lasting sunlight."""
+        is_seen, ratios = _blocks(hidden * np.uint8(255)) == 0, self._ratios[..., 1] / self.gain_bgr[1]
+        is_lit = ratios > limits.SUNLIT_RATIO
+        shares = np.where(ratios < limits.SHADED_RATIO, limits.ADAPT_SHARE / 4, limits.ADAPT_SHARE)
+        shares[is_lit & (self._times_lit >= limits.SUNLIT_TIMES - 1)] = 0.8
+        self._times_lit = np.where(is_seen, (self._times_lit + 1) * is_lit, self._times_lit)
+        weights = cv2.resize(shares.astype(np.float32), hidden.shape[::-1]) * (hidden == 0)
+        blended = cv2.blendLinear(picture_bgr.astype(np.float32), self.lit_bgr, weights, 1 - weights)
         self.gain_bgr = np.ones(3, np.float32)
-        self._take(self.background._replace(picture_bgr=relit, adapted_at_mm=belt_mm))
+        self._take(self.background._replace(picture_bgr=blended, adapted_at_mm=belt_mm))
 
-    def absorb(self, picture_bgr: Array, mask: Array) -> None:
-        """Takes what stands in these cells for a part of the machine."""
+    def absorb(self, picture_bgr: Array, earlier_bgr: Array, mask: Array) -> bool:
+        """Takes what is in these cells for a part of the machine, if it looks as it did earlier."""
+        now, before = (
+            cv2.blur(each, (BLOCK_CELLS,) * 2)[mask > 0] + np.float32(8) for each in (picture_bgr, earlier_bgr)
+        )
+        if np.quantile(np.abs(np.log(now / before)).max(axis=1), 0.75) > limits.SAME_LOOK_LOG:
+            return False
         around = cv2.dilate(mask, SHADOW_SQUARE)[..., None]
         merged = np.where(around, picture_bgr / self.gain_bgr, self.background.picture_bgr)
         self._take(self.background._replace(picture_bgr=merged))
+        return True
 
     def _take(self, background: Background) -> None:
         self.background = background

@@ -1,7 +1,7 @@
 """A close look at one item: its top, cut upright from the full frame."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -11,11 +11,9 @@ from sorter.records import Array
 from sorter.vision import limits
 from sorter.vision.belt_model import Background
 from sorter.vision.detector import Detection
-from sorter.vision.light import light_fields
+from sorter.vision.light import flicker_bands, standing_light
 from sorter.vision.outline import fit_outline
 from sorter.vision.view import BeltView, cut_out
-
-CLIPPED_LEVEL = 250
 
 
 class Scene(NamedTuple):
@@ -29,7 +27,16 @@ class Scene(NamedTuple):
 
 
 class Crop:
-    def __init__(self, item_id: int, number: int, detection: Detection, scene: Scene, view: BeltView) -> None:
+    def __init__(
+        self,
+        item_id: int,
+        number: int,
+        detection: Detection,
+        scene: Scene,
+        view: BeltView,
+        earlier: Sequence[tuple[Detection, Scene]] = (),
+    ) -> None:
+        self._earlier = earlier
         self.item_id, self.detection = item_id, detection
         self.number = number  # of this item's crops. It starts from 0 again when the item proves to be another shape.
         self.camera_height_mm = view.camera_height_mm
@@ -48,23 +55,28 @@ class Crop:
             return self.detection.hull_mm
         return self._view.cells_to_mm(cv2.convexHull(cv2.findNonZero(top)).reshape(-1, 2))
 
+    def earlier_crops(self) -> list["Crop"]:
+        """Of the same item, from further upstream. They are cut only now, since few items need them."""
+        return [Crop(self.item_id, self.number, detection, scene, self._view) for detection, scene in self._earlier]
+
     def restored(self) -> Iterator[Array]:
-        """Guesses at the picture with no trail and in even light. Only those that differ from it."""
-        image_bgr = self.image_bgr
-        if (trail := self._trail()) > limits.LEAST_TRAIL_SHARE:
-            before_bgr = self._view.crop(self._scene.previous_bgr, self.corners_mm)
-            yield (image_bgr := cv2.addWeighted(image_bgr, 1 / (1 - trail), before_bgr, -trail / (1 - trail), 0))
-        corners, tried = self._view.mm_to_cells(self.corners_mm), [np.zeros(1)]
-        for field in light_fields(self._scene.cells_bgr, self._scene.background, self._view):
+        """Guesses at the picture with no trail and in even light, each on top of the last. Only those that differ."""
+        if (image_bgr := self.without_trail()) is not self.image_bgr:
+            yield image_bgr
+        scene, corners = self._scene, self._view.mm_to_cells(self.corners_mm)
+        bands = flicker_bands(scene.cells_bgr, scene.background, self._view)
+        for field in (bands, standing_light(scene.background, self._view)):
             light = cut_out(field, corners)
-            logs = np.log(light[..., 1])
-            if min(np.ptp(logs - other) for other in tried) > limits.RELIGHT_FROM_LOG:
-                tried.append(logs)
-                self.unevenness_log = max(self.unevenness_log, float(np.ptp(logs)))
-                light = cv2.resize(light / light.min(axis=(0, 1)).mean(), image_bgr.shape[1::-1])
-                relit_bgr = cv2.divide(image_bgr, light, dtype=cv2.CV_8U)
-                # What was clipped stays so: it says only that the print is at least that bright.
-                yield np.where(self.image_bgr >= CLIPPED_LEVEL, self.image_bgr, relit_bgr)
+            if (unevenness_log := math.log(light.max() / light.min())) > limits.RELIGHT_FROM_LOG:
+                self.unevenness_log = max(self.unevenness_log, unevenness_log)
+                light_bgr = cv2.cvtColor(cv2.resize(light / light.min(), image_bgr.shape[1::-1]), cv2.COLOR_GRAY2BGR)
+                yield (image_bgr := cv2.divide(image_bgr, light_bgr, dtype=cv2.CV_8U))
+
+    def without_trail(self) -> Array:
+        if (trail := self._trail()) < limits.LEAST_TRAIL_SHARE:
+            return self.image_bgr
+        before_bgr = self._view.crop(self._scene.previous_bgr, self.corners_mm)
+        return cv2.addWeighted(self.image_bgr, 1 / (1 - trail), before_bgr, -trail / (1 - trail), 0)
 
     def _trail(self) -> float:
         """The share of the last frame that a camera's temporal denoising has left in this one."""
@@ -74,6 +86,7 @@ class Crop:
             np.diff(cv2.remap(frame_bgr, cells_px, None, cv2.INTER_NEAREST).astype(np.float32), axis=1)
             for frame_bgr in (self._scene.frame_bgr, self._scene.previous_bgr)
         )
+        before *= cv2.erode(self._mask, np.ones((5, 5), np.uint8))[y : y + height, x + 1 : x + width, None]
         share = float((now * before).sum() / ((before**2).sum() + 1))  # of its edges across the belt
         return share if share < limits.MOST_TRAIL_SHARE else 0
 

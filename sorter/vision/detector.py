@@ -26,7 +26,9 @@ ROUGHNESS_LEVELS = (64 + 32 * np.log1p(np.arange(256))).astype(np.uint8)
 PLANES, MAPS, BLOCK_CELLS = 8, 3, 4  # each of its outputs holds a square block of cells of each map
 ITEM, CORE, TOP = range(MAPS)
 STRIDE = 16  # the network takes pictures whose sides are multiples of this
-SURE_LOGIT, FAINT_LOGIT = (math.log(chance / (1 - chance)) for chance in (limits.SURE_CHANCE, limits.FAINT_CHANCE))
+SURE_LOGIT, FAINT_LOGIT, SURE_ITEM_LOGIT = (
+    math.log(chance / (1 - chance)) for chance in (limits.SURE_CHANCE, limits.FAINT_CHANCE, limits.SURE_ITEM_CHANCE)
+)
 FAINT_SQUARE = np.ones((limits.LEAST_FAINT_SIDE_CELLS,) * 2, np.uint8)
 
 
@@ -121,14 +123,20 @@ class Detector:
                 cv2.drawContours(inside, [contour], 0, 1, cv2.FILLED, offset=(-left, -up))
                 masks = _split(inside & (item[box] > SURE_LOGIT), inside & (core[box] > SURE_LOGIT))
                 parts = [max(_contours(mask, left, up), key=len) for mask in masks]
+                are_faint = [cv2.mean(item[box], mask)[0] < SURE_ITEM_LOGIT for mask in masks]
                 if parts and _is_one_shape(contour, parts):
                     whole = [contour] if len(parts) > 1 else parts
                     found.append(
-                        Detection.of(whole, self._view, group, is_divided=len(parts) > 1 or _is_stack(parts[0]))
+                        Detection.of(
+                            whole, self._view, group, all(are_faint), is_divided=len(parts) > 1 or _is_stack(parts[0])
+                        )
                     )
                     continue
                 faint = cv2.morphologyEx(inside - sum(masks), cv2.MORPH_OPEN, FAINT_SQUARE, borderValue=0)
-                found += [Detection.of([each], self._view, group) for each in parts]
+                found += [
+                    Detection.of([each], self._view, group, is_faint)
+                    for each, is_faint in zip(parts, are_faint, strict=True)
+                ]
                 found += [Detection.of([each], self._view, group, True) for each in _contours(faint, left, up)]
         return Detections(found, covered, (top > SURE_LOGIT).view(np.uint8))
 
@@ -153,7 +161,8 @@ def _is_one_shape(outline: Array, parts: list[Array]) -> bool:
     if len(parts) == 1:
         return areas[0] > limits.TWIN_SHARE * cv2.contourArea(outline)
     are_twins = min(areas) > limits.TWIN_SHARE * max(areas) and all(map(_is_convex, parts))
-    return _is_convex(outline) and not are_twins
+    is_crowd = max(areas) < limits.LARGEST_PART_SHARE * sum(areas)
+    return _is_convex(outline) and not (are_twins or is_crowd)
 
 
 def _is_stack(outline: Array) -> bool:

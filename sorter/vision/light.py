@@ -1,6 +1,7 @@
-"""How the light falls on the belt: patches of sun that stand, and the bands that flicker makes in one frame."""
+"""How the light falls on the belt: patches of sun that stand, and the bands that flicker makes in one frame.
 
-from collections.abc import Iterator
+Each gives the light in every cell, near 1. Only the belt shows it, so these are guesses: a sheen may pass for sun.
+"""
 
 import cv2
 import numpy as np
@@ -14,17 +15,18 @@ TEXTURE_SQUARE = np.ones((limits.WIDEST_TEXTURE_CELLS,) * 2, np.uint8)
 BLACK_LEVELS = 2  # keeps a ratio of two blacks near 1
 
 
-def light_fields(picture_bgr: Array, background: Background, view: BeltView) -> Iterator[Array]:
-    """Guesses at each cell's light, near 1. Only the belt shows it, so a sheen or a stripe may pass for light."""
+def standing_light(background: Background, view: BeltView) -> Array:
     rail = round((view.rows - view.width_mm / view.cell_mm) / 2) + 1
-    belt_bgr = cv2.blur(background.picture_bgr[rail:-rail], (3, 3))
-    # Along the belt, a pattern that rides has smeared out, and rollers leave only narrow dark lines.
-    belt_bgr = cv2.morphologyEx(belt_bgr, cv2.MORPH_CLOSE, TEXTURE_SQUARE) + BLACK_LEVELS
-    standing = cv2.copyMakeBorder(
-        belt_bgr / np.median(belt_bgr[::3, ::3], axis=(0, 1)), rail, rail, 0, 0, cv2.BORDER_REPLICATE
-    )
-    for axis in (1, 0):  # a rolling shutter's bands follow the sensor's rows, and a picture may have been turned
-        yield standing * _bands(picture_bgr, background, view.cells_px[..., axis] * view.mm_per_px / view.cell_mm)
+    grey = cv2.blur(cv2.cvtColor(background.picture_bgr[rail:-rail], cv2.COLOR_BGR2GRAY), (3, 3))
+    # A pattern that rides has smeared out along the belt, and rollers leave only narrow dark lines.
+    grey = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, TEXTURE_SQUARE) + BLACK_LEVELS
+    return cv2.copyMakeBorder(grey / np.median(grey[::3, ::3]), rail, rail, 0, 0, cv2.BORDER_REPLICATE)
+
+
+def flicker_bands(picture_bgr: Array, background: Background, view: BeltView) -> Array:
+    """They follow the sensor's rows, and a picture may have been turned. The stronger way is taken."""
+    ways = (view.cells_px[..., axis] * view.mm_per_px / view.cell_mm for axis in (1, 0))
+    return max((_bands(picture_bgr, background, lines) for lines in ways), key=np.std)
 
 
 def _bands(picture_bgr: Array, background: Background, lines: Array) -> Array:
@@ -35,9 +37,8 @@ def _bands(picture_bgr: Array, background: Background, lines: Array) -> Array:
         for each in (picture_bgr, background.picture_bgr)
     )
     if not len(known := np.flatnonzero(usual)):
-        return np.ones(1, np.float32)
-    profile = np.interp(np.arange(len(usual)), known, seen[known] / usual[known]).astype(np.float32)
-    profile = cv2.blur(cv2.medianBlur(cv2.morphologyEx(profile[None], cv2.MORPH_CLOSE, np.ones((1, 5))), 5), (5, 1))[
-        0
-    ]  # a seam or a hinge is no band
-    return np.asarray((profile / np.median(profile))[numbers][..., None])
+        return np.ones(lines.shape, np.float32)
+    profile = np.interp(np.arange(len(usual)), known, seen[known] / usual[known]).astype(np.float32)[None]
+    profile = cv2.morphologyEx(profile, cv2.MORPH_CLOSE, np.ones((1, 5), np.uint8))  # a seam or a hinge is no band
+    profile = cv2.blur(cv2.medianBlur(profile, 5), (5, 1))[0]
+    return np.asarray((profile / np.median(profile))[numbers])

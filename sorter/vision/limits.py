@@ -12,10 +12,12 @@ REST_AFTER_S: Final = 1.0  # of bare belt
 # The detector
 SURE_CHANCE: Final = 0.5  # from here on a cell counts as an item's
 FAINT_CHANCE: Final = 0.25  # from here on it may hold one, so no gate may sweep it
+SURE_ITEM_CHANCE: Final = 0.85  # an item whose cells have less, as a rule, is only faint
 LEAST_ITEM_CELLS: Final = 12  # in area; less is dust
 LEAST_CORE_CELLS: Final = 2
 CONVEX_SHARE: Final = 0.94  # parts that fill their common hull this well have the outline of one item
 TWIN_SHARE: Final = 0.85  # unless each has a plain outline of its own, and they are this alike in area
+LARGEST_PART_SHARE: Final = 0.3  # or the largest is less than this of them all: a crowd
 NOTCH_CELLS: Final = 3.5  # one box has no notch this deep
 STRAIGHT_CELLS: Final = 10  # an edge this long is straight
 STRAIGHT_SHARE: Final = 0.8  # of an outline is straight if it is that of boxes, and not of a bag or a toy
@@ -30,6 +32,7 @@ SURE_HITS: Final = 3  # what was found less often, and then missed, was a flicke
 MOST_SUPPORT_VIEWS: Final = 0.25  # the detector must disagree for this long to split or join a settled track
 SLIP_VIEWS: Final = 0.05  # an item that falls behind the belt or runs ahead by more has moved
 VANISHES_BEFORE_VIEWS: Final = 0.3  # past the middle; later than this, an item that is lost may simply have left
+ENTERING_VIEWS: Final = 0.3  # short of the middle; what was nearer at the last look would have been seen then
 LEAVING_VIEWS: Final = 0.25  # past the middle; beyond this, what turns up within a reported item is a part of it
 STANDS_AFTER_VIEWS: Final = 0.2  # what has not begun to ride by then is part of the machine
 STUCK_AFTER_VIEWS: Final = 2.5  # so is what rode in and has stayed this long; the jam detector has had its say
@@ -37,7 +40,9 @@ LONGEST_ITEM_VIEWS: Final = 8.0  # and so is what shows neither end for this lon
 REMEMBERED_ITEMS: Final = 32  # after they have left the view; the belt may bring them back
 
 # Crops
-CROPS_AT_VIEWS: Final = (-0.04, 0.05, 0.14)  # where an item's middle is: near the axis, where walls show least
+CROPS_AT_VIEWS: Final = (-0.04, 0.08, 0.24)  # where an item's middle is: near the axis, where walls show least
+EARLY_CROPS: Final = 2  # kept uncut from before the first, in case glare or sunlight spoils that one
+EARLY_CROP_EVERY_VIEWS: Final = 0.1
 LEAST_TOP_SHARE: Final = 0.5  # of an item is its top
 OUTLINE_SEARCH_CELLS: Final = 2.0  # how far the detector's edge may be from the true one
 LEAST_EDGE_SHARE: Final = 0.35  # of a side must show a sharp edge, or the detector's edge stays
@@ -53,8 +58,13 @@ SAMPLE_EVERY_VIEWS: Final = 1 / 16
 LEARN_OVER_VIEWS: Final = 1.5  # each cell then shows bare belt at some time, even on a busy line
 MOST_SAMPLES: Final = 24
 FEWEST_SAMPLES: Final = 6
+UNEXPLAINED_LEVELS: Final = 25  # bare belt differs less from a true background
+UNEXPLAINED_SHARE: Final = 0.1  # of the cells; a first guess at the background that leaves more has rivals
 ADAPT_EVERY_VIEWS: Final = 0.2
 ADAPT_SHARE: Final = 0.15  # of each new picture; more would keep the pattern of a belt that rides on
+SHADED_RATIO: Final = 0.8  # belt that is darker than this, for the moment, lies in an item's shadow
+SUNLIT_RATIO: Final = 1.1  # belt that is brighter than this
+SUNLIT_TIMES: Final = 2  # so many times in a row lies in the sun
 SHADOW_CELLS: Final = 3  # round an item, not taken for bare belt
 
 # Marks on the belt

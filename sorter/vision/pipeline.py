@@ -4,11 +4,14 @@ import math
 from collections import deque
 from typing import NamedTuple
 
+import cv2
+import numpy as np
+
 from sorter.config.station import NEAR_AXIS
 from sorter.faults import Fault
 from sorter.records import Array, Frame, Identification, Obstacle, Position, PositionState, Reason, TrackedItem
 from sorter.vision import limits
-from sorter.vision.belt_model import Background, BeltModel
+from sorter.vision.belt_model import SHADOW_SQUARE, Background, BeltModel
 from sorter.vision.crop import Crop, Scene
 from sorter.vision.detector import Detections, Detector
 from sorter.vision.health import CameraCheck, LightMonitor
@@ -63,6 +66,7 @@ class VisionPipeline:
         self._looked_at_s, self._busy_at_s = -math.inf, 0.0
         self._offered: deque[Frame] = deque(maxlen=2)
         self._offered_at_mm = 0.0
+        self._earlier: deque[Array] = deque(maxlen=2)  # the pictures that the belt model last adapted to
 
     def has_items(self) -> bool:
         """As of the last look. Until the belt is learned, it may."""
@@ -120,8 +124,11 @@ class VisionPipeline:
                 detections.tops,
                 self._belt.background,
             )
-            due = [track for track in self._seen() if self._is_crop_due(track, step_mm)]
+            due = [track for track in self.tracker.just_seen() if self._is_crop_due(track, step_mm)]
             crops = [self._crop(track, scene) for track in due]
+            for track in self.tracker.just_seen():
+                if track not in due:
+                    track.keep_early(scene, self.view)
             if position.is_counted and not self.camera_fault:
                 self.jam.update(detections.found, belt_mm)
         if self._belt is None or self.camera_fault or self.tracker.in_view():
@@ -198,25 +205,35 @@ class VisionPipeline:
         for track in self._seen():
             if track.nearest[1] == time_s and track.detection.is_whole and self.position.is_counted:
                 self._at_middle[track] = track.last, cells_bgr, belt.background.picture_bgr, belt.gain_bgr
-            if track.is_structure(self.view):
-                belt.absorb(cells_bgr, track.detection.mask(self.view))
+            if track.is_structure(self.view) and belt.absorb(
+                cells_bgr, (self._earlier or [cells_bgr])[0], track.detection.mask(self.view)
+            ):
                 self._drop(track)
         if abs(belt_mm - belt.background.adapted_at_mm) >= limits.ADAPT_EVERY_VIEWS * self.view.length_mm:
-            belt.adapt(cells_bgr, belt_mm, marked)
+            self._earlier.append(cells_bgr)
+            belt.adapt(cells_bgr, belt_mm, self._hidden(detections, marked))
             self._marks.forget_old(belt_mm)
         return detections
+
+    def _hidden(self, detections: Detections, marked: Array | None) -> Array:
+        """The cells that show something that rides. Sunlight that was taken for an item does not."""
+        hidden = detections.covered if marked is None else detections.covered | (marked > 0)
+        for track in self.tracker.just_seen():
+            if track.hits >= limits.SURE_HITS and not track.has_ridden and track.detection.is_whole:
+                hidden = hidden > track.detection.mask(self.view)
+        return np.asarray(cv2.dilate(hidden.view(np.uint8), SHADOW_SQUARE))
 
     def _is_crop_due(self, track: Track, step_mm: float) -> bool:
         has_appeared_late = track.crossed_s is None and track.middle_mm >= 0
         if track.is_reported or not track.crops_left or has_appeared_late or not track.sure_hits:
             return False
         due_mm = limits.CROPS_AT_VIEWS[-track.crops_left] * self.view.length_mm
-        is_own = track.last.belt_mm == self.position.belt_mm and track.detection.is_whole
-        return is_own and track.middle_mm + step_mm / 2 >= due_mm
+        is_last_chance = track.middle_mm > 0 and track.detection.front_mm + 1.3 * step_mm > self.view.length_mm / 2
+        return track.detection.is_whole and (track.middle_mm + step_mm / 2 >= due_mm or is_last_chance)
 
     def _crop(self, track: Track, scene: Scene) -> Crop:
         number, track.crops_left = len(limits.CROPS_AT_VIEWS) - track.crops_left, track.crops_left - 1
-        crop = Crop(track.id, number, self.tracker.with_group(track), scene, self.view)
+        crop = Crop(track.id, number, self.tracker.with_group(track), scene, self.view, track.early)
         track.size_mm = crop.sides_mm if number == 0 else track.size_mm
         return crop
 
@@ -225,12 +242,12 @@ class VisionPipeline:
         half_mm, gone = self.view.length_mm / 2, []
         for track in list(self.tracker.tracks):
             back_mm, front_mm = track.ends_at(belt_mm)
-            has_left = back_mm > half_mm or front_mm < -half_mm
+            has_left = track.is_gone or back_mm > half_mm or front_mm < -half_mm
             if front_mm < -half_mm and track.crossed_s is None:  # it has run back, and will come again
                 self._drop(track, is_gone=False)
                 continue
             track.has_moved |= has_left and track.has_vanished  # it was lifted off
-            is_cropped = not (track.crops_left and track.detection.is_whole and track.last.belt_mm == belt_mm)
+            is_cropped = not (track.crops_left and track.detection.is_whole and track.detected_s == track.seen_s)
             # One that touches another is in no hurry, and may yet prove to be a part of it.
             is_past = back_mm >= limits.LEAVING_VIEWS * self.view.length_mm * track.is_touching
             has_passed = track.crossed_s is not None and is_past and not track.misses and is_cropped
@@ -238,6 +255,8 @@ class VisionPipeline:
                 self._passed.append(self._report(track))
             if has_left:
                 gone.append(track)
+                track.early = []
+                track.is_gone |= not self.position.is_counted
                 self._suspect(track)
         for track in gone[: -limits.REMEMBERED_ITEMS]:
             self._occupancy.forget_before(track.span.tail_mm)
@@ -258,7 +277,7 @@ class VisionPipeline:
         self._at_middle.pop(track, None)
 
     def _report(self, track: Track) -> TrackedItem:
-        track.is_reported, reason = True, None
+        track.is_reported, track.early, reason = True, [], None
         self._light.note_unnamed(track.unevenness_log, self._looked_at_s)
         if track.is_touching or track.has_moved:
             reason = Reason.TOUCHING if track.is_touching else Reason.MOVED

@@ -10,6 +10,7 @@ import numpy as np
 from sorter.config.station import NEAR_AXIS
 from sorter.records import Array, Span
 from sorter.vision import limits
+from sorter.vision.crop import Scene
 from sorter.vision.detector import Detection
 from sorter.vision.view import BeltView
 
@@ -52,6 +53,7 @@ class Track:
     first_whole: Glimpse | None = None
     last_whole: Glimpse | None = None
     seen_s: float = 0.0
+    detected_s: float = 0.0  # earlier than that, if it has been hidden in another's detection since
     middle_mm: float = math.nan  # in the view, at the last look
     hits: int = 0
     sure_hits: int = 0  # those that were not faint
@@ -63,6 +65,7 @@ class Track:
     nearest: tuple[float, float] = (math.inf, 0.0)  # to the middle of the view: mm, and when
     size_mm: tuple[float, float] | None = None  # from a crop
     crops_left: int = len(limits.CROPS_AT_VIEWS)
+    early: list[tuple[Detection, Scene]] = field(default_factory=list)  # to crop later, if need be
     contact_votes: int = 0  # looks in which it touched something, less those in which it lay alone
     spills: bool = False  # there is more to it than the face that was identified
     has_one_face: bool = False  # a known face was found to cover it
@@ -73,6 +76,7 @@ class Track:
     has_moved: bool = False  # on the belt
     has_vanished: bool = False  # in plain view, and has not been seen since
     is_reported: bool = False
+    is_gone: bool = False  # it has left the view, and its place is too uncertain to know it again by
 
     @property
     def detection(self) -> Detection:
@@ -125,7 +129,7 @@ class Track:
         return [advance_mm for shows, advance_mm in ends if shows]
 
     def observe(self, detection: Detection, belt_mm: float, time_s: float, view: BeltView) -> None:
-        self.last = Glimpse(belt_mm, detection)
+        self.last, self.detected_s = Glimpse(belt_mm, detection), time_s
         self.hits, self.sure_hits, self.has_vanished = self.hits + 1, self.sure_hits + (not detection.is_faint), False
         self.follow(belt_mm, time_s)
         self.lead.measure(detection.front_mm, belt_mm, time_s, view)
@@ -150,6 +154,12 @@ class Track:
             self.crossed_s = self.seen_s + (time_s - self.seen_s) * before_mm / (before_mm - self.middle_mm)
         self.nearest = min(self.nearest, (abs(self.middle_mm), time_s))
         self.seen_s, self.misses = time_s, 0
+
+    def keep_early(self, scene: Scene, view: BeltView) -> None:
+        last_mm = self.early[-1][0].back_mm if self.early else -math.inf
+        is_due = self.detection.back_mm - last_mm > limits.EARLY_CROP_EVERY_VIEWS * view.length_mm
+        if is_due and self.detection.is_whole and self.middle_mm < 0 and self.size_mm is None and not self.is_reported:
+            self.early = [*self.early[: limits.EARLY_CROPS - 1], (self.detection, scene)]
 
     def vote(self, touches: bool) -> None:
         """Only the last few looks count, since items meet and part. As it leaves, too little shows to judge by."""

@@ -23,17 +23,18 @@ class Tracker:
         self.tracks: list[Track] = []  # those that have left the view too: a belt that runs back returns them
         self._view, self._ids = view, count(1)
         self._belt_mm = self._time_s = self._step_mm = 0.0
-        self._observed: set[Detection] = set()  # in the last look
 
     def in_view(self) -> list[Track]:
-        half_mm, ends_mm = self._view.length_mm / 2, ((track, track.ends_at(self._belt_mm)) for track in self.tracks)
+        half_mm, ends_mm = (
+            self._view.length_mm / 2,
+            ((track, track.ends_at(self._belt_mm)) for track in self.tracks if not track.is_gone),
+        )
         return [track for track, (back_mm, front_mm) in ends_mm if back_mm < half_mm and front_mm > -half_mm]
 
     def update(self, detections: list[Detection], belt_mm: float, time_s: float) -> None:
         # One that was seen in the last look is looked for again wherever the belt has gone: it may not have ridden.
         recent = [track for track in self.tracks if not track.misses]
         self._step_mm, self._belt_mm, self._time_s = abs(belt_mm - self._belt_mm), belt_mm, time_s
-        self._observed = set(detections)
         tracks = list(dict.fromkeys(recent + self.in_view()))
         overlaps = self._overlaps(tracks, detections)
         pairs = self._pair(overlaps)
@@ -61,7 +62,7 @@ class Tracker:
     def with_group(self, track: Track) -> Detection:
         """For the largest of items that touch, all of them: they may prove to be parts of one face."""
         own = track.detection
-        group = [each.detection for each in self._just_seen() if each.detection.group == own.group]
+        group = [each.detection for each in self.just_seen() if each.detection.group == own.group]
         if len(group) == 1 or not all(each.is_whole and each.area_mm2 <= own.area_mm2 for each in group):
             return own
         return self._joined(group)
@@ -70,7 +71,7 @@ class Tracker:
         """What lies within a face that was named is that one item."""
         parts = [
             each
-            for each in self._just_seen()
+            for each in self.just_seen()
             if each is not track
             and not each.is_reported
             and cv2.intersectConvexConvex(face_mm, each.detection.hull_mm)[0]
@@ -86,20 +87,19 @@ class Tracker:
                 self._view,
             )
             track.vote(
-                any(each is not track and each.detection.group == track.detection.group for each in self._just_seen())
+                any(each is not track and each.detection.group == track.detection.group for each in self.just_seen())
             )
 
-    def _just_seen(self) -> list[Track]:
-        return [track for track in self.tracks if track.last.detection in self._observed]
+    def just_seen(self) -> list[Track]:
+        """Those that had a detection of their own in the last look."""
+        return [track for track in self.tracks if track.detected_s == self._time_s]
 
     def _joined(self, parts: list[Detection]) -> Detection:
         contours, is_faint = (
             [contour for each in parts for contour in each.contours],
             all(each.is_faint for each in parts),
         )
-        joined = Detection.of(contours, self._view, parts[0].group, is_faint, is_divided=True)
-        self._observed.add(joined)
-        return joined
+        return Detection.of(contours, self._view, parts[0].group, is_faint, is_divided=True)
 
     def _overlaps(self, tracks: list[Track], detections: list[Detection]) -> Overlaps:
         """Largest first."""
@@ -192,7 +192,7 @@ class Tracker:
 
     def _measure_anew(self, track: Track) -> None:
         """Its ends and its crops were those of more or less than it is now."""
-        track.first_whole = None
+        track.first_whole, track.early = None, []
         if not track.is_reported:
             track.lead.off_axis_mm = track.tail.off_axis_mm = math.inf
             track.size_mm, track.divided_votes, track.has_one_face = None, 0, False
@@ -201,7 +201,7 @@ class Tracker:
     def _start(self, detection: Detection, overlaps: Overlaps) -> Track:
         glimpse = Glimpse(self._belt_mm, detection)
         track = Track(next(self._ids), glimpse, glimpse)
-        track.has_appeared_late = detection.back_mm - self._step_mm > 0
+        track.has_appeared_late = detection.back_mm - self._step_mm > -limits.ENTERING_VIEWS * self._view.length_mm
         # What has parted from another item has ridden with it, and has crossed the middle if it lies beyond.
         for (parent, part), mm2 in overlaps.items():
             if part is detection and mm2 > limits.PART_SHARE * detection.area_mm2 and parent.has_ridden:

@@ -35,9 +35,9 @@ def draw_belt(rng: Generator, shape: Shape, colour: Array, has_fixtures: bool) -
         if pattern != "none":
             now = now * PATTERNS[pattern](rng, shape)
         usual = _running_average(rng, now)
-        now = now * _wear(rng, shape)
+        now = now * _wear(rng, shape) ** rng.choice([1, 0.3], p=[0.85, 0.15])
     now, usual = np.ascontiguousarray(now, np.float32), np.ascontiguousarray(usual, np.float32)
-    if has_fixtures and rng.random() < 0.2:
+    if has_fixtures and rng.random() < 0.22:
         _stick_labels(rng, now, usual)
     if rng.random() < 0.65:
         _lay_rails(rng, now, usual)
@@ -144,20 +144,20 @@ def _wear(rng: Generator, shape: Shape) -> Array:
         x, _ = grid(shape, rng.normal(0, rng.choice([0.003, 0.3])))
         is_seam = np.abs(x - rng.uniform(0, shape[1])) < log_uniform(rng, 0.3, 2)
         wear = wear * (1 + is_seam[..., None] * np.float32(log_uniform(rng, 0.35, 1.7) - 1))
-    return np.asarray(wear)
+    return np.asarray(wear.clip(0.05))
 
 
 def _stick_labels(rng: Generator, now: Array, usual: Array) -> None:
-    """Marks that the belt model expects, a little off their place. Alone in the picture, they would be items."""
+    """Marks that the belt model has found. Alone in the picture, they would be items."""
     for _ in range(rng.integers(1, 4)):
         size = np.array([log_uniform(rng, 8, 70), log_uniform(rng, 4, 30)])
         outline = rectangle(size) @ rotation(rng.choice([0, 1.57, rng.uniform(0, 7)])) + any_place(rng, now.shape[:2])
         mask = soft_mask(now.shape[:2], [outline], 0)
         label = any_print(rng, now.shape[:2], any_colour(rng)) if rng.random() < 0.3 else any_colour(rng)
         now += mask * (label - now)
-        off = rng.normal(0, 0.8, 2)
-        expected = shifted(np.ascontiguousarray(mask * label, np.float32), *off) * rng.uniform(0.85, 1.15)
-        usual += expected - shifted(mask, *off)[..., None] * usual
+        # The belt model copies the cells that fit the mark. It misses some, at the rim above all.
+        fits = shifted(mask, *rng.normal(0, 0.5, 2))[..., None] * (cloud(rng, now.shape[:2], 3) < rng.uniform(1, 4))
+        usual += fits * (now - usual)
 
 
 def _lay_rails(rng: Generator, now: Array, usual: Array) -> None:

@@ -48,7 +48,7 @@ def draw_scene(rng: Generator, shape: Shape) -> tuple[Array, Array, Array, Cover
     items = lay_items(rng, shape, colour)
     cover = draw_items(rng, picture, items)
     if all(item.size[0] < 0.7 * shape[1] for item in items):  # the ghost of a longer one would be the item itself
-        background = _haunted(rng, background, picture - bare, colour)
+        background = _haunted(rng, background, picture - bare, colour, is_busy=len(items) > 8)
     if rng.random() < 0.08:  # temporal denoising leaves a faint copy of the last frame
         picture = picture + rng.uniform(0.1, 0.35) * (shifted(picture - bare, -rng.uniform(2, 14), 0) + bare - picture)
     light = np.exp(rng.uniform(0, 0.3) * cloud(rng, shape, 150))
@@ -59,11 +59,13 @@ def draw_scene(rng: Generator, shape: Shape) -> tuple[Array, Array, Array, Cover
         background = background * _sun(rng, shape)
     if rng.random() < 0.3:  # the camera sways
         sway = log_uniform(rng, 0.3, 4)
-        warp = cv2.getRotationMatrix2D((shape[1] / 2, shape[0] / 2), rng.normal(0, 0.4 * sway), 1)
+        warp: Array = cv2.getRotationMatrix2D((shape[1] / 2, shape[0] / 2), rng.normal(0, 0.4 * sway), 1)
         warp[:, 2] += rng.normal(0, sway, 2)
         background = cv2.warpAffine(background.astype(np.float32), warp, shape[::-1], borderMode=cv2.BORDER_REFLECT)
-    exposure = 1.0 if rng.random() < 0.85 else log_uniform(rng, 0.15, 1.6)
-    gain_bgr = np.exp(rng.normal(0, 0.03, 3)) * (1 if rng.random() < 0.8 else log_uniform(rng, 0.15, 1.8))
+    exposure = 1.0 if rng.random() < 0.88 else log_uniform(rng, 0.2, 1.6)
+    gain_bgr = np.exp(rng.normal(0, 0.03, 3)) * (
+        1 if rng.random() < 0.8 else log_uniform(rng, 0.15 / min(exposure, 1), 1.8)
+    )
     picture_bgr, background_bgr = _through_camera(
         rng, picture * (exposure * gain_bgr), background * exposure, cover.numbers
     )
@@ -97,22 +99,22 @@ def _passing_light(rng: Generator, shape: Shape) -> Array:
         _, y = grid(shape, rng.choice([0, 0, 1.571, rng.uniform(0, 7)]).item())
         wave = np.sin(y * 6.283 / log_uniform(rng, 8, 150) + rng.uniform(0, 7)) * rng.choice([1, 1, 4])
         light = light * (1 + rng.uniform(0.04, 0.3) * wave.clip(-1, 1))[..., None]
-    return light * _sun(rng, shape) if rng.random() < 0.1 else light
+    return light * _sun(rng, shape) if rng.random() < 0.13 else light
 
 
-def _haunted(rng: Generator, background: Array, items: Array, belt_colour: Array) -> Array:
+def _haunted(rng: Generator, background: Array, items: Array, belt_colour: Array, is_busy: bool) -> Array:
     """A background that was learned on a busy belt holds ghosts of items. `items` is their difference from the belt."""
     kind = rng.random()
-    if kind < 0.13:  # the median over a long or a short stretch of this very traffic
+    if kind < (0.45 if is_busy else 0.07):  # the median over a long or a short stretch of this very traffic
         reach = rng.choice([items.shape[1], rng.integers(12, 50)])
         shifts = rng.integers(-reach, reach, 5)
         ghosts = np.sort([np.roll(items, shift, axis=1) for shift in shifts], axis=0)[2]
         return np.asarray(background + cv2.blur(ghosts, (int(rng.choice([3, 9, 31])), 1)))
-    if kind < 0.23:
+    if kind > 0.85:
         other = background.copy()
         draw_items(rng, other, lay_items(rng, other.shape[:2], belt_colour)[:5])
         ghosts = cv2.blur(other - background, (int(rng.choice([1, 1, 7, 41])), 1))
-        return np.asarray(background + min(1, rng.uniform(0.2, 1.5)) * ghosts)
+        return np.asarray(background + min(1, log_uniform(rng, 0.08, 1.6)) * ghosts)
     return background
 
 
@@ -136,6 +138,9 @@ def _through_camera(rng: Generator, picture: Array, background: Array, numbers: 
     noise = log_uniform(rng, 0.4, 7) * rng.standard_normal((*shape, rng.choice([1, 3])), np.float32)
     if rng.random() < 0.25:
         noise = noise + log_uniform(rng, 1, 7) * cloud(rng, shape, log_uniform(rng, 1.5, 8), channels=3)
+    if rng.random() < 0.15:  # a video codec smooths the noise away, and leaves patches that are a little off
+        patches = cloud(rng, shape, log_uniform(rng, 4, 30), log_uniform(rng, 4, 30), channels=3)
+        noise = 0.1 * noise + rng.uniform(0.5, 2.5) * np.rint(0.7 * patches + patches[..., :1])
     picture_bgr = (picture + noise).clip(0, 255).astype(np.uint8)
     if rng.random() < 0.25:
         packed = cv2.imencode(".jpg", picture_bgr, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(55, 96))])[1]

@@ -59,7 +59,7 @@ def new_item(rng: Generator, kind: str, length: float, widest: float, belt_colou
         "scrap": lambda: blob(rng, size, 2, 0.3)[:: rng.integers(5, 11)],
     }.get(kind, lambda: rectangle(size))()
     shape = (2 + int(size[1] * FACE_PX_PER_CELL), 2 + int(size[0] * FACE_PX_PER_CELL))
-    is_faint = rng.random() < (0.3 if length > 25 else 0.08)
+    is_faint = rng.random() < (0.26 if length > 25 and kind in ("box", "bag") else 0.05)
     colour = any_colour(rng)
     if is_faint:
         colour = belt_colour * rng.choice([1, np.exp(rng.normal(0, 0.25))], p=[0.4, 0.6])
@@ -77,7 +77,7 @@ def new_item(rng: Generator, kind: str, length: float, widest: float, belt_colou
         face[:, start : start + math.ceil(rng.uniform(0.03, 0.16) * shape[1])] = belt_colour
     face = _shaded(rng, face, kind)
     is_flat = kind in ("box", "scrap") and not is_faint and rng.random() < 0.15
-    height = 0.0 if is_flat else rng.uniform(0.25, 1) * min(1, 0.3 + size[1] / 20)
+    height = 0.0 if is_flat else rng.uniform(0.3, 1) * min(1, 0.3 + size[1] / 20)
     return Item(kind, size, rim, np.ascontiguousarray(face, np.float32), height, is_faint, np.zeros(2))
 
 
@@ -126,7 +126,7 @@ def lay_items(rng: Generator, shape: Shape, belt_colour: Array) -> list[Item]:
         other_kind = kind if rng.random() < 0.7 else _pick(rng, KINDS)
         other_length = max(5, min(length, 62) * rng.uniform(0.3, 1.4))
         wanted.append(first if are_alike else new_item(rng, other_kind, other_length, widest, belt_colour))
-    return _placed(rng, shape, wanted, stacked=0.15 * (layout != "crowd"))
+    return _placed(rng, shape, wanted, stacked=0.14 * (layout != "crowd"))
 
 
 def _pick(rng: Generator, shares: dict[str, float]) -> str:
@@ -147,12 +147,16 @@ def _placed(rng: Generator, shape: Shape, wanted: list[Item], stacked: float) ->
             else:
                 is_straight = rng.random() < (0.8 if item.size[0] > 90 else 0.3)
                 angle_rad = rng.normal(0, 0.03) + 1.571 * (item.kind == "rod") if is_straight else rng.uniform(0, 7)
-                spread = (1.2, 0.8) if items or item.size[0] < 30 else (0.7, 0.45)
+                spread = (1.1, 0.8) if item.size[0] < 30 else (1.1 if items else 0.7, 0.5)
                 place = (0.5 + rng.uniform(-0.5, 0.5, 2) * spread) * shape[::-1]
+                if rng.random() < (0.45 if items else 0.1):  # at an end, where only a wall or its shadow may show
+                    place[0] = shape[1] / 2 + rng.choice([-1, 1]) * (
+                        shape[1] / 2 + rng.uniform(-0.1, 0.7) * min(item.size[0], 80)
+                    )
                 item = replace(item, place=place, angle_rad=angle_rad)
             own = fill(np.zeros(shape, np.uint8), item.base, 1)
             allowed = 0.04 * own.sum() + 1.5 * item.size[1] * is_beside
-            if own.any() and (is_stacked or np.count_nonzero(own & taken) <= allowed):
+            if is_stacked or np.count_nonzero(own & taken) <= allowed:
                 items.append(item)
                 taken |= own
                 break
@@ -195,8 +199,8 @@ def draw_items(rng: Generator, picture: Array, items: list[Item]) -> Cover:
     """Draws them with their shadows."""
     shape = picture.shape[:2]
     axis = np.array(shape[::-1]) / 2 + rng.normal(0, 6, 2)
-    zoom = rng.uniform(0.04, 0.25)
-    lean = rng.normal(0, 12, 2) * (rng.random() < 0.2)  # an oblique camera
+    zoom = rng.uniform(0.04, 0.22)
+    lean = rng.normal(0, 12, 2) * (rng.random() < 0.12)  # an oblique camera
     must_show = any(item.needs_shadow for item in items)
     lamps = [_Lamp(rng, must_show) for _ in range(rng.choice([0, 1, 2, 3], p=[0.07, 0.78, 0.12, 0.03]) or must_show)]
     for lamp in lamps:
@@ -218,12 +222,12 @@ def draw_items(rng: Generator, picture: Array, items: list[Item]) -> Cover:
             if (item.base[ends].mean(axis=0) - item.place) @ (item.base[ends] - top[ends]).mean(axis=0) > 0:
                 corners = np.vstack([top[ends], item.base[ends[::-1]]])
                 rim = (item.face[:2], item.face[:, -2:], item.face[-2:], item.face[:, :2])[side]
-                wall = item.face if rng.random() < 0.4 else rim.mean(axis=(0, 1), keepdims=True)
+                wall = item.face if rng.random() < 0.35 or lean.any() else rim.mean(axis=(0, 1), keepdims=True)
                 _paste(
                     picture,
                     numbers,
                     number,
-                    wall * rng.uniform(0.35, 0.85 if item.needs_shadow else 1.1),
+                    wall * rng.uniform(0.55 if lean.any() else 0.4, 0.85 if item.needs_shadow else 1.1),
                     corners,
                     corners,
                 )
@@ -248,10 +252,16 @@ def _paste(picture: Array, numbers: Array, number: int, face: Array, corners: Ar
 
 class _Lamp:
     def __init__(self, rng: Generator, must_show: bool) -> None:
-        self._reach = rotation(rng.uniform(0, 7))[0] * log_uniform(rng, 3.5 if must_show else 2, 45)
-        self._blur = log_uniform(rng, 0.14, 3)
-        tint = np.exp(rng.normal(0, rng.choice([0.02, 0.02, 0.25]), 3))  # another lamp, or the sky, fills it
-        self._loss = 1 - (rng.uniform(0.2, 0.78 if must_show else 0.88) * tint).clip(0.1, 1).astype(np.float32)
+        if rng.random() < 0.35:  # a single small lamp, or the sun
+            reach, self._blur, left = rng.uniform(6, 50), log_uniform(rng, 0.1, 0.7), rng.uniform(0.22, 0.68)
+        else:
+            reach, self._blur = log_uniform(rng, 3.5 if must_show else 2, 35), log_uniform(rng, 0.3, 3)
+            left = rng.uniform(0.3, 0.8 if must_show else 0.9)
+        self._reach = rotation(rng.uniform(0, 7))[0] * reach
+        tint = rng.normal(0, 0.015, 3)
+        if rng.random() < 0.4:  # another lamp, or the sky, fills it
+            tint += rng.normal(0, 0.3) * np.array([1, rng.uniform(-0.5, 0.5), -1]) + rng.normal(0, 0.07, 3)
+        self._loss = 1 - (left * np.exp(tint)).clip(0.1, 1).astype(np.float32)
 
     def shade(self, shape: Shape, items: list[Item]) -> Array:
         outlines = [np.vstack([item.base, item.base + self._reach * item.height]) for item in items if item.height]

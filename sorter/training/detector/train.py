@@ -22,9 +22,9 @@ from sorter.training.export import to_int8_onnx
 from sorter.vision.detector import BLOCK_CELLS, MAPS
 
 SHAPES = ((96, 128), (112, 144), (96, 128), (48, 144))  # of the batches, in turn
-STEPS, BATCH = 30_000, 16
+STEPS, BATCH = 44_000, 16
 FRESH, POOL = 2, 2500  # drawing is slow, so a step adds only a few examples to a pool of the latest, one for each shape
-RATE, WARM_UP_STEPS, DECAY_SHARE = 0.004, 200, 0.6
+RATE, WARM_UP_STEPS, DECAY_SHARE = 0.003, 200, 0.7
 
 
 def _draw(seed: int, step: int, count: int) -> list[Example]:
@@ -98,7 +98,7 @@ def train(seed: int, steps: int) -> UNet:
             optimiser.param_groups[0]["lr"] = RATE * min(step / WARM_UP_STEPS, 1, (1 - step / steps) / DECAY_SHARE)
             optimiser.step()
         losses.append(loss.item())
-        if step % 500 == 0:
+        if step % 1000 == 0:
             print(
                 f"step {step} of {steps}: loss {np.mean(losses):.4f}, {time.monotonic() - start_s:.0f} s",
                 file=sys.stderr,
