@@ -18,9 +18,9 @@ class Inspection:
             return []
         result = vision.process(frame, position)
         for crop in result.crops:
-            vision.take_answer(crop, *identifier.examine(crop))
+            vision.cropper.take_answer(crop, *identifier.examine(crop))
         items = [identifier.identified(item) for item in vision.take_passed()]
-        identifier.keep_only({track.id for track in vision.tracker.in_view()})
+        identifier.keep_only({track.id for track in vision.tracker.tracks})
         if self.on_result:
             outlines = [each._replace(identification=identifier.so_far(each.item_id)) for each in result.outlines]
             self.on_result(result._replace(outlines=outlines))

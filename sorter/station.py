@@ -162,7 +162,7 @@ class Station:
         self._dispatcher.hear(self._gates.advance(self._motion(now_s)))
         output = self._gates.output(fault_bits(self.faults))
         may_rest = self._gates.is_idle and self.belt.can_skip_frames
-        self._rest_s = self.vision.rest_s(self.belt.encoder.speed_mm_s) if may_rest else 0
+        self._rest_s = self.vision.sampler.rest_s(self.belt.encoder.speed_mm_s) if may_rest else 0
         return replace(output, rest_until_s=self._camera.frame_at_s + self._rest_s) if self._rest_s else output
 
     def begin_shutdown(self) -> None:

@@ -91,10 +91,10 @@ def test_b12_nothing_grows_with_the_cartons(recogniser):
         if outcome.is_final and len(run.outcomes) in (90, 150):
             station, vision = run.station, run.station.vision
             gates = vars(station._gates) | {"_new_session": None}
-            kept = [station.belt.encoder, vision._occupancy, vision._marks, vision._belt, gates]
+            kept = [station.belt.encoder, vision._occupancy, vision._belt.memory, gates]
             sizes.append(len(pickle.dumps(kept)))
-            assert len(vision.tracker.tracks) < 32 + 4
-            assert len(vision._at_middle) + len(station.inspection.identifier._findings) < 8
+            assert len(vision.tracker.passed) + len(vision.tracker.tracks) < 32 + 4
+            assert len(vision._belt._at_middle) + len(station.inspection.identifier._findings) < 8
             assert len(station._dispatcher._orders) < 12
 
     run.on_outcome = weigh

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sorter.vision.detector import Detection
+from sorter.vision.detection import Detection
 from sorter.vision.tracker import Tracker
 from sorter.vision.view import BeltView
 
@@ -31,7 +31,9 @@ def ride(boxes_at, positions_mm):
     tracker = Tracker(VIEW)
     for look, belt_mm in enumerate(positions_mm):
         tracker.update(detections(*boxes_at(belt_mm)), belt_mm, look / 10)
-    return [track for track in tracker.tracks if track.is_sure]
+        for track in tracker.take_reportable(is_counted=True):
+            track.report()
+    return [track for track in (*tracker.passed, *tracker.tracks) if track.is_sure]
 
 
 def at(belt_mm, place_mm, length_mm, left_mm=-80, right_mm=80):
@@ -77,14 +79,14 @@ def test_items_that_entered_as_one_are_two_once_the_detector_keeps_saying_so():
 
 def test_what_stands_is_structure_and_what_passes_it_keeps_its_own_track():
     standing, passing = ride(lambda belt_mm: [(-50, 50, -340, -80), at(belt_mm, 800, 200)], range(0, 1100, 100))
-    assert (standing.is_structure(VIEW), standing.has_ridden) == (True, False)
-    assert (passing.is_structure(VIEW), passing.has_moved) == (False, False)
+    assert (standing.has_overstayed(VIEW), standing.has_ridden) == (True, False)
+    assert (passing.has_overstayed(VIEW), passing.has_moved) == (False, False)
 
 
 def test_an_item_three_views_long_is_one_track_and_no_structure():
     [track] = ride(lambda belt_mm: [at(belt_mm, 2200, 3000)], range(0, 4100, 100))
     assert track.span == pytest.approx((700, 3700), abs=2 * VIEW.cell_mm)
-    assert (track.is_structure(VIEW), track.time_s) == (False, pytest.approx(2.2, abs=0.11))
+    assert (track.has_overstayed(VIEW), track.time_s) == (False, pytest.approx(2.2, abs=0.11))
 
 
 def test_an_item_that_the_belt_brings_back_is_the_same_item():

@@ -112,9 +112,7 @@ def _front_under_lens(config: StationConfig, probe: PlcProbe, for_s: float) -> t
         if (belt_mm := probe.odometer(counts_per_mm).position_mm(time_s)) is None:
             continue
         scale.add(frame.image_bgr, belt_mm)
-        if wrong := [
-            finding.text for finding in scale.findings() if finding.level == "fail" and vision.tracker.in_view()
-        ]:
+        if wrong := [finding.text for finding in scale.findings() if finding.level == "fail" and vision.tracker.tracks]:
             raise SorterError(wrong[0])
         result = vision.process(replace(frame, time_s=time_s), Position(belt_mm, PositionState.COUNTED))
         vision.take_passed()

@@ -14,8 +14,9 @@ from sorter.inspection import Inspection
 from sorter.records import Array, Frame, TrackedItem
 from sorter.vision.belt_model import BeltModel
 from sorter.vision.detector import Detector
+from sorter.vision.empty_belt import BeltMemory
 from sorter.vision.marks import Loop
-from sorter.vision.pipeline import BeltMemory, FrameResult, VisionPipeline
+from sorter.vision.pipeline import FrameResult, VisionPipeline
 from sorter.vision.view import BeltView
 
 LOOK_AHEAD, SAMPLES = 250, 48  # frames in which something changed, and how many of them the belt is learned from
@@ -38,7 +39,7 @@ def replay(
     for frame in recording.frames():
         waiting += inspection.see(frame, estimator.place(frame, vision.has_items()))
         # An item is reported once its back has passed, so a short one overtakes a long one that crossed before it.
-        open_s = [track.time_s for track in vision.tracker.in_view() if not track.is_reported]
+        open_s = [track.time_s for track in vision.tracker.tracks if not track.is_reported]
         yield from _take_before(waiting, min(open_s, default=math.inf))
     yield from _take_before(waiting + inspection.finish(), math.inf)
 

@@ -69,7 +69,7 @@ class Identifier:
 
     def _second_look(self, crop: Crop, first: CropResult, findings: Findings, scale: Scale | None) -> CropResult:
         """Tries whether the light or the camera is to blame. More tries need more proof, so it must pass with ease."""
-        if first.correlation < limits.LEAST_CORRELATION:  # no light makes a face that unlike its template
+        if first.reason is not Reason.DAMAGED and not first.evidence.differences:  # it is like no template
             return first
         restored = (self.recogniser.look(image_bgr, scale, in_haste=True) for image_bgr in crop.restored())
         best = next((each for each in restored if each.passes_easily), None)

@@ -23,8 +23,9 @@ from sorter.errors import BadInputError
 from sorter.faults import Fault
 from sorter.records import Array, Outcome, Reason
 from sorter.vision.belt_model import Background
+from sorter.vision.empty_belt import BeltMemory
 from sorter.vision.marks import Loop, Mark
-from sorter.vision.pipeline import BeltMemory, FrameResult
+from sorter.vision.pipeline import FrameResult
 from sorter.vision.view import BeltView
 
 SUFFIX, FORMAT_VERSION = ".blackbox", 2

@@ -11,6 +11,7 @@ from sorter.vision import limits
 from sorter.vision.detector import Detections, Detector, NetworkInput
 
 BLOCK_CELLS = 4  # the light is judged on blocks of this side, in which noise and pattern average out
+BLOCK_MIDDLES = np.s_[BLOCK_CELLS // 2 :: BLOCK_CELLS, BLOCK_CELLS // 2 :: BLOCK_CELLS]
 SHADOW_SQUARE = np.ones((2 * limits.SHADOW_CELLS + 1,) * 2, np.uint8)
 LEARNING_ROUNDS = 2
 
@@ -95,10 +96,10 @@ class BeltModel:
 
     def judge_light(self, picture_bgr: Array) -> None:
         ratios = self._ratios = (_blocks(picture_bgr) + np.float32(0.5)) / self._blocks_bgr
-        on_belt = ratios[_blocks(self.background.bare * 255) > 250]
+        on_belt = ratios[self.background.bare[BLOCK_MIDDLES][: len(ratios), : ratios.shape[1]].view(bool)]
         if len(on_belt) < ratios.size / 60:
             on_belt = ratios.reshape(-1, 3)
-        self.gain_bgr = np.sort(on_belt, axis=0)[len(on_belt) // 2]
+        self.gain_bgr = np.partition(on_belt.T, len(on_belt) // 2)[:, len(on_belt) // 2]
 
     def detect(self, picture_bgr: Array, detector: Detector, marked: Array | None = None) -> Detections:
         """The cells that are `marked` show something that is stuck to the belt."""
@@ -122,17 +123,11 @@ class BeltModel:
         self.gain_bgr = np.ones(3, np.float32)
         self._take(self.background._replace(picture_bgr=blended, adapted_at_mm=belt_mm))
 
-    def absorb(self, picture_bgr: Array, earlier_bgr: Array, mask: Array) -> bool:
-        """Takes what is in these cells for a part of the machine, if it looks as it did earlier."""
-        now, before = (
-            cv2.blur(each, (BLOCK_CELLS,) * 2)[mask > 0] + np.float32(8) for each in (picture_bgr, earlier_bgr)
-        )
-        if np.quantile(np.abs(np.log(now / before)).max(axis=1), 0.75) > limits.SAME_LOOK_LOG:
-            return False
+    def absorb(self, picture_bgr: Array, mask: Array) -> None:
+        """Takes what stands in these cells for a part of the machine."""
         around = cv2.dilate(mask, SHADOW_SQUARE)[..., None]
         merged = np.where(around, picture_bgr / self.gain_bgr, self.background.picture_bgr)
         self._take(self.background._replace(picture_bgr=merged))
-        return True
 
     def _take(self, background: Background) -> None:
         self.background = background

@@ -10,7 +10,7 @@ import numpy as np
 from sorter.records import Array
 from sorter.vision import limits
 from sorter.vision.belt_model import Background
-from sorter.vision.detector import Detection
+from sorter.vision.detection import Detection
 from sorter.vision.light import flicker_bands, standing_light
 from sorter.vision.outline import fit_outline
 from sorter.vision.view import BeltView, cut_out

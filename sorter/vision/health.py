@@ -40,9 +40,11 @@ class FrameMonitor:
 class LightMonitor:
     def __init__(self) -> None:
         self._uneven_at_s = self._dark_at_s = -math.inf
+        self._time_s = 0.0
 
     def check(self, cells_bgr: Array, light: float, has_items: bool, time_s: float) -> Fault | None:
         """`light` is the belt's brightness over its brightness when it was learned."""
+        self._time_s = time_s
         if light < limits.BLIND_GAIN:
             return Fault.BLIND
         coarse = cv2.cvtColor(cells_bgr[::3, ::3], cv2.COLOR_BGR2GRAY)
@@ -55,9 +57,11 @@ class LightMonitor:
         is_dark = light < limits.POOR_GAIN or time_s - self._dark_at_s < limits.LIGHT_FAULT_S
         return Fault.POOR_LIGHT if is_dark or is_clipped else None
 
-    def note_unnamed(self, unevenness_log: float, time_s: float) -> None:
-        if unevenness_log > limits.UNEVEN_LOG:
-            self._uneven_at_s = time_s
+    @property
+    def is_uneven(self) -> bool:
+        return self._time_s - self._uneven_at_s < limits.LIGHT_FAULT_S
 
-    def is_uneven(self, time_s: float) -> bool:
-        return time_s - self._uneven_at_s < limits.LIGHT_FAULT_S
+    def note_unnamed(self, unevenness_log: float) -> None:
+        """For the light on an item that got no name."""
+        if unevenness_log > limits.UNEVEN_LOG:
+            self._uneven_at_s = self._time_s

@@ -8,7 +8,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from sorter.vision import limits
-from sorter.vision.detector import Detection
+from sorter.vision.detection import Detection
 from sorter.vision.view import BeltView
 
 
@@ -42,8 +42,8 @@ class JamDetector:
         view_mm, step_mm = self._view_mm, belt_mm - self._watched_at_mm
         if abs(step_mm) < limits.JOSTLED_VIEWS * view_mm:
             return False
-        hulls_mm = (each.hull_mm.T.tolist() for each in detections if not each.is_faint)
-        ends_mm = [(min(xs), max(xs), (min(ys) + max(ys)) / 2) for xs, ys in hulls_mm]
+        sure = ((each, each.hull_mm[:, 1].tolist()) for each in detections if not each.is_faint)
+        ends_mm = [(each.back_mm, each.front_mm, (min(ys) + max(ys)) / 2) for each, ys in sure]
         if 0 < step_mm < (limits.LONGEST_JAM_STEP_VIEWS + limits.REST_STEP_VIEWS * (not self._extents)) * view_mm:
             self._extents = [self._followed(*ends, belt_mm, step_mm) for ends in ends_mm]
         else:  # what has come while no one looked has most likely ridden in

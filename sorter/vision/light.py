@@ -20,7 +20,7 @@ def standing_light(background: Background, view: BeltView) -> Array:
     grey = cv2.blur(cv2.cvtColor(background.picture_bgr[rail:-rail], cv2.COLOR_BGR2GRAY), (3, 3))
     # A pattern that rides has smeared out along the belt, and rollers leave only narrow dark lines.
     grey = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, TEXTURE_SQUARE) + BLACK_LEVELS
-    return cv2.copyMakeBorder(grey / np.median(grey[::3, ::3]), rail, rail, 0, 0, cv2.BORDER_REPLICATE)
+    return np.pad(grey / np.median(grey[::3, ::3]), ((rail, rail), (0, 0)), "edge")
 
 
 def flicker_bands(picture_bgr: Array, background: Background, view: BeltView) -> Array:
@@ -38,7 +38,7 @@ def _bands(picture_bgr: Array, background: Background, lines: Array) -> Array:
     )
     if not len(known := np.flatnonzero(usual)):
         return np.ones(lines.shape, np.float32)
-    profile = np.interp(np.arange(len(usual)), known, seen[known] / usual[known]).astype(np.float32)[None]
+    profile: Array = np.interp(np.arange(len(usual)), known, seen[known] / usual[known]).astype(np.float32)[None]
     profile = cv2.morphologyEx(profile, cv2.MORPH_CLOSE, np.ones((1, 5), np.uint8))  # a seam or a hinge is no band
     profile = cv2.blur(cv2.medianBlur(profile, 5), (5, 1))[0]
     return np.asarray((profile / np.median(profile))[numbers])

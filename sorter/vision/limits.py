@@ -65,6 +65,7 @@ ADAPT_SHARE: Final = 0.15  # of each new picture; more would keep the pattern of
 SHADED_RATIO: Final = 0.8  # belt that is darker than this, for the moment, lies in an item's shadow
 SUNLIT_RATIO: Final = 1.1  # belt that is brighter than this
 SUNLIT_TIMES: Final = 2  # so many times in a row lies in the sun
+STILL_SHARE: Final = 0.75  # of its cells look as they did before, if something really stands
 SHADOW_CELLS: Final = 3  # round an item, not taken for bare belt
 
 # Marks on the belt

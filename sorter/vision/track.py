@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from sorter.config.station import NEAR_AXIS
-from sorter.records import Array, Span
+from sorter.records import Array, Identification, Reason, Span, TrackedItem
 from sorter.vision import limits
 from sorter.vision.crop import Scene
-from sorter.vision.detector import Detection
+from sorter.vision.detection import Detection
 from sorter.vision.view import BeltView
 
 
@@ -107,6 +107,25 @@ class Track:
             return (self.lead.crossed_s + self.tail.crossed_s) / 2
         return self.nearest[1] if self.crossed_s is None else self.crossed_s
 
+    @property
+    def is_owed_a_record(self) -> bool:
+        return self.is_sure and self.has_ridden and not self.is_reported
+
+    def has_passed(self, view: BeltView) -> bool:
+        """Has its back crossed the middle, with no crop still to come?"""
+        is_cropping = self.crops_left and self.detection.is_whole and self.detected_s == self.seen_s
+        # One that touches another is in no hurry, and may yet prove to be a part of it.
+        line_mm = limits.LEAVING_VIEWS * view.length_mm if self.is_touching else 0
+        back_mm = self.middle_mm - (self.detection.front_mm - self.detection.back_mm) / 2
+        return self.crossed_s is not None and back_mm >= line_mm and not (self.misses or is_cropping)
+
+    def report(self) -> TrackedItem:
+        """Its identification says only why it must have no name, whatever it is."""
+        self.is_reported, self.early, has_crossed = True, [], self.crossed_s is not None
+        reasons = {Reason.TOUCHING: self.is_touching, Reason.MOVED: self.has_moved, Reason.NO_VIEW: not has_crossed}
+        reason = next((reason for reason, holds in reasons.items() if holds), None)
+        return TrackedItem(self.id, self.span, Identification(None, reason), self.time_s, has_crossed, self.sides_mm())
+
     def sides_mm(self) -> tuple[float, float]:
         """The long and the short side."""
         short_mm, long_mm = sorted(self.size_mm or cv2.minAreaRect(self.detection.hull_mm)[1])
@@ -155,12 +174,6 @@ class Track:
         self.nearest = min(self.nearest, (abs(self.middle_mm), time_s))
         self.seen_s, self.misses = time_s, 0
 
-    def keep_early(self, scene: Scene, view: BeltView) -> None:
-        last_mm = self.early[-1][0].back_mm if self.early else -math.inf
-        is_due = self.detection.back_mm - last_mm > limits.EARLY_CROP_EVERY_VIEWS * view.length_mm
-        if is_due and self.detection.is_whole and self.middle_mm < 0 and self.size_mm is None and not self.is_reported:
-            self.early = [*self.early[: limits.EARLY_CROPS - 1], (self.detection, scene)]
-
     def vote(self, touches: bool) -> None:
         """Only the last few looks count, since items meet and part. As it leaves, too little shows to judge by."""
         if not (self.crossed_s and not self.detection.is_whole and self.first_whole):
@@ -174,7 +187,7 @@ class Track:
         least_mm = min(last.back_mm - first.back_mm, last.front_mm - first.front_mm)
         return 0 < least_mm < (1 + limits.FLAT_SHARE) * (to_mm - from_mm)
 
-    def is_structure(self, view: BeltView) -> bool:
+    def has_overstayed(self, view: BeltView) -> bool:
         """Has it stayed in the picture for longer than anything that rides the belt?"""
         travel = (self.last.belt_mm - self.first.belt_mm) / view.length_mm
         if not (self.detection.shows_back or self.detection.shows_front):

@@ -4,14 +4,14 @@ The detector may see one item as two in some look, or two as one. A track outvot
 """
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from itertools import count
 
 import cv2
 
 from sorter.records import Array
 from sorter.vision import limits
-from sorter.vision.detector import Detection
+from sorter.vision.detection import Detection
 from sorter.vision.track import Glimpse, Track
 from sorter.vision.view import BeltView
 
@@ -20,22 +20,19 @@ Overlaps = dict[tuple[Track, Detection], float]  # in mm², of the expected and 
 
 class Tracker:
     def __init__(self, view: BeltView) -> None:
-        self.tracks: list[Track] = []  # those that have left the view too: a belt that runs back returns them
+        self.tracks: list[Track] = []  # in view
+        self.passed: deque[Track] = deque()  # they still occupy the belt, and a belt that runs back returns them
         self._view, self._ids = view, count(1)
         self._belt_mm = self._time_s = self._step_mm = 0.0
 
-    def in_view(self) -> list[Track]:
-        half_mm, ends_mm = (
-            self._view.length_mm / 2,
-            ((track, track.ends_at(self._belt_mm)) for track in self.tracks if not track.is_gone),
-        )
-        return [track for track, (back_mm, front_mm) in ends_mm if back_mm < half_mm and front_mm > -half_mm]
-
     def update(self, detections: list[Detection], belt_mm: float, time_s: float) -> None:
-        # One that was seen in the last look is looked for again wherever the belt has gone: it may not have ridden.
-        recent = [track for track in self.tracks if not track.misses]
+        recent, has_run_back = self.seen(), belt_mm < self._belt_mm
         self._step_mm, self._belt_mm, self._time_s = abs(belt_mm - self._belt_mm), belt_mm, time_s
-        tracks = list(dict.fromkeys(recent + self.in_view()))
+        for track in [each for each in self.passed if not each.is_gone] if has_run_back else ():
+            if track.ends_at(belt_mm)[0] < self._view.length_mm / 2:
+                self.passed.remove(track)
+                self.tracks.append(track)
+        tracks = list(self.tracks)
         overlaps = self._overlaps(tracks, detections)
         pairs = self._pair(overlaps)
         pieces, merged = self._parts(overlaps, pairs)
@@ -58,6 +55,31 @@ class Tracker:
             if track not in pairs and track not in merged:
                 self._miss(track)
         self.tracks = [track for track in self.tracks if track.is_real or track.misses < limits.SURE_HITS]
+
+    def take_reportable(self, is_counted: bool) -> list[Track]:
+        """The tracks that have passed the middle, or have left the view, and have no record yet."""
+        half_mm, reportable = self._view.length_mm / 2, []
+        for track in list(self.tracks):
+            back_mm, front_mm = track.ends_at(self._belt_mm)
+            has_left = back_mm > half_mm
+            if has_left or (front_mm < -half_mm and not (is_counted and track.crossed_s is not None)):
+                self.tracks.remove(track)  # if it has run back, it will come again
+            if has_left and track.is_real:
+                track.has_moved |= track.has_vanished  # it was lifted off
+                track.is_gone, track.early = not is_counted, []
+                self.passed.append(track)
+            if track.is_owed_a_record and (has_left or track.has_passed(self._view)):
+                reportable.append(track)
+        return reportable
+
+    def forget_oldest(self) -> float:
+        """Returns the place up to which the belt's items are no longer known."""
+        oldest = [self.passed.popleft() for _ in range(len(self.passed) - limits.REMEMBERED_ITEMS)]
+        return max((track.span.tail_mm for track in oldest), default=-math.inf)
+
+    def seen(self) -> list[Track]:
+        """Those that were not missed in the last look."""
+        return [track for track in self.tracks if not track.misses]
 
     def with_group(self, track: Track) -> Detection:
         """For the largest of items that touch, all of them: they may prove to be parts of one face."""
@@ -161,7 +183,7 @@ class Tracker:
         return any(
             track.is_reported
             and track.span.lead_mm < place_mm < track.span.tail_mm + limits.SLIP_VIEWS * self._view.length_mm
-            for track in self.tracks
+            for track in (*self.tracks, *self.passed)
         )
 
     def _stay_apart(self, tracks: list[Track]) -> bool:

@@ -1,0 +1,115 @@
+"""From the network's maps to the outlines of items."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import cv2
+import numpy as np
+
+from sorter.records import Array
+from sorter.vision import limits
+from sorter.vision.view import BeltView
+
+SURE_LOGIT, FAINT_LOGIT, SURE_ITEM_LOGIT = (
+    math.log(chance / (1 - chance)) for chance in (limits.SURE_CHANCE, limits.FAINT_CHANCE, limits.SURE_ITEM_CHANCE)
+)
+FAINT_SQUARE = np.ones((limits.LEAST_FAINT_SIDE_CELLS,) * 2, np.uint8)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Detection:
+    contours: list[Array]  # in cells; several if pieces were joined
+    hull_mm: Array
+    back_mm: float
+    front_mm: float
+    area_mm2: float  # of the hull
+    shows_back: bool  # an end of the view may cut it off
+    shows_front: bool
+    group: int  # detections that touch each other share it
+    is_faint: bool  # it may be an item: too weak to count, and too strong to sweep with a gate
+    is_divided: bool  # it has several cores within the outline of one item, or one core in that of several
+
+    @property
+    def is_whole(self) -> bool:
+        return self.shows_back and self.shows_front
+
+    @classmethod
+    def of(
+        cls, contours: list[Array], view: BeltView, group: int = 0, is_faint: bool = False, is_divided: bool = False
+    ) -> Self:
+        hull = cv2.convexHull(np.vstack(contours)).reshape(-1, 2)
+        left, _, width, _ = cv2.boundingRect(hull)
+        hull_mm = view.cells_to_mm(hull)
+        back_mm = (left - view.columns / 2) * view.cell_mm
+        ends = back_mm, back_mm + width * view.cell_mm, max(cv2.contourArea(hull_mm), view.cell_mm**2)
+        return cls(contours, hull_mm, *ends, left > 0, left + width < view.columns, group, is_faint, is_divided)
+
+    def mask(self, view: BeltView) -> Array:
+        return np.asarray(cv2.drawContours(np.zeros((view.rows, view.columns), np.uint8), self.contours, -1, 1, -1))
+
+
+def detections_in(covered: Array, item: Array, core: Array, view: BeltView) -> Iterator[Detection]:
+    """`item` and `core` are logits. Each connected part of `covered` is a group of items that touch."""
+    for group, outline in enumerate(_contours(covered)):
+        left, top, width, height = cv2.boundingRect(outline)
+        if width * height < limits.LEAST_ITEM_CELLS:
+            continue
+        box, inside = np.s_[top : top + height, left : left + width], np.zeros((height, width), np.uint8)
+        cv2.drawContours(inside, [outline], 0, 1, cv2.FILLED, offset=(-left, -top))
+        masks = _split(inside & (item[box] > SURE_LOGIT), inside & (core[box] > SURE_LOGIT))
+        parts = [max(_contours(mask, left, top), key=len) for mask in masks]
+        are_faint = [cv2.mean(item[box], mask)[0] < SURE_ITEM_LOGIT for mask in masks]
+        if parts and _is_one_shape(outline, parts):
+            is_divided = len(parts) > 1 or _is_stack(parts[0])
+            yield Detection.of([outline] if len(parts) > 1 else parts, view, group, all(are_faint), is_divided)
+            continue
+        for part, is_faint in zip(parts, are_faint, strict=True):
+            yield Detection.of([part], view, group, is_faint, len(parts) == 1 and _is_stack(part))
+        rest = cv2.morphologyEx(inside - sum(masks), cv2.MORPH_OPEN, FAINT_SQUARE, borderValue=0)
+        for part in _contours(rest, left, top):
+            yield Detection.of([part], view, group, is_faint=True)
+
+
+def _contours(mask: Array, left: int = 0, top: int = 0) -> list[Array]:
+    return list(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=(left, top))[0])
+
+
+def _is_convex(contour: Array) -> bool:
+    return cv2.contourArea(contour) >= limits.CONVEX_SHARE * cv2.contourArea(cv2.convexHull(contour))
+
+
+def _is_one_shape(outline: Array, parts: list[Array]) -> bool:
+    """Bold print can pass for items that touch. Real ones leave notches between them, unless they are twins."""
+    areas = [cv2.contourArea(part) for part in parts]
+    if len(parts) == 1:
+        return areas[0] > limits.TWIN_SHARE * cv2.contourArea(outline)
+    are_twins = min(areas) > limits.TWIN_SHARE * max(areas) and all(map(_is_convex, parts))
+    is_crowd = max(areas) < limits.LARGEST_PART_SHARE * sum(areas)
+    return _is_convex(outline) and not (are_twins or is_crowd)
+
+
+def _is_stack(outline: Array) -> bool:
+    """Boxes that overlap make an outline of straight edges, with a notch."""
+    corners = cv2.approxPolyDP(outline, 1.5, True)
+    if len(corners) < 6 or cv2.isContourConvex(corners):
+        return False
+    hull, points = cv2.convexHull(corners), corners.reshape(-1, 2)
+    notch = max(cv2.pointPolygonTest(hull, point, True) for point in points.tolist())
+    edges = np.hypot(*(points - np.roll(points, 1, axis=0)).T)
+    return bool(
+        notch > limits.NOTCH_CELLS and edges[edges >= limits.STRAIGHT_CELLS].sum() > limits.STRAIGHT_SHARE * edges.sum()
+    )
+
+
+def _split(item: Array, core: Array) -> list[Array]:
+    """One mask for each core: the item's cells that are nearest to it."""
+    cores = _contours(cv2.bitwise_and(core, item))
+    cores = [each for each in cores if len(each) >= limits.LEAST_CORE_CELLS]
+    masks = [item][: len(cores)]
+    if len(cores) > 1:
+        outsides = (cv2.drawContours(np.ones_like(item), [each], 0, 0, cv2.FILLED) for each in cores)
+        nearest = np.argmin([cv2.distanceTransform(each, cv2.DIST_L2, 3) for each in outsides], axis=0)
+        masks = [item & (nearest == index) for index in range(len(cores))]
+    return [mask for mask in masks if cv2.countNonZero(mask) >= limits.LEAST_ITEM_CELLS]
