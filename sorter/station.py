@@ -7,49 +7,29 @@ run the very same logic.
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from difflib import get_close_matches
 from types import MappingProxyType
 from typing import NamedTuple
 
 from sorter.belt.position import BeltEvent, BeltPosition
 from sorter.config.station import StationConfig
 from sorter.control.budget import Delays
-from sorter.control.diagnosis import PlcMonitor
+from sorter.control.diagnosis import PlcMonitor, link_fault
 from sorter.control.dispatch import Dispatcher
 from sorter.control.gates import Gates, Motion, Output, Reading
 from sorter.control.handshake import Handshake
+from sorter.control.interlock import Interlock
 from sorter.control.messages import Stop
 from sorter.control.relay import Relay
 from sorter.errors import BadInputError, DeviceError, SorterError
 from sorter.faults import Fault, fault_bits
 from sorter.identify.identifier import Identifier
-from sorter.identify.recognise import Recogniser
 from sorter.inspection import Inspection
 from sorter.records import Frame, Outcome, Reason, TrackedItem
 from sorter.routing.lanes import Lanes
+from sorter.routing.plan import SortPlan
 from sorter.vision.health import FrameMonitor
 from sorter.vision.pipeline import VisionPipeline
 from sorter.vision.view import BeltView
-
-
-class SortPlan(NamedTuple):
-    """What may change while the station runs."""
-
-    recogniser: Recogniser
-    model: str  # its name in the records
-    routes: Mapping[str, int]
-
-    @property
-    def products(self) -> list[str]:
-        return self.recogniser.card.products
-
-    def checked(self) -> "SortPlan":
-        products = self.products
-        for product in self.routes.keys() - products:
-            close = get_close_matches(product, products, n=1)
-            advice = f"Did you mean {close[0]}?" if close else f"It knows: {', '.join(products)}."
-            raise BadInputError(f"The station file routes {product}, which the model does not know. {advice}")
-        return self
 
 
 class Snapshot(NamedTuple):
@@ -85,6 +65,7 @@ class Station:
         self.plc = PlcMonitor(now_s)
         self._camera = FrameMonitor(vision.view, now_s)
         self._dispatcher = Dispatcher(config, gates)
+        self._interlock = Interlock(self._dispatcher, gates, self.plc, config.belt.length_mm)
         self._config, self._gates = config, gates
         self._is_teaching, self._rest_s = False, 0.0
 
@@ -140,11 +121,12 @@ class Station:
             self.belt.add_count(status.clock_ms, status.encoder, reading.received_s, reading.round_trip_s)
             self._heed_belt(reading.received_s)
         if not self._gates.is_open or news.has_stopped:
-            self._distrust_view(Reason.LINE_STOPPED if self._gates.is_open else Reason.NO_PLC)
+            self._interlock.distrust_view(Reason.LINE_STOPPED if self._gates.is_open else Reason.NO_PLC)
         self._inspect(reading.received_s)
 
     def on_link_error(self, error: DeviceError) -> None:
-        if self.plc.is_wrong_device(error):
+        self.plc.link_error = error
+        if link_fault(error) is not Fault.NO_PLC:  # nothing may be written to that device
             self._dispatcher.hear(self._gates.abandon())
             self._lose_position(self.plc.status_at_s)
 
@@ -154,7 +136,7 @@ class Station:
         self.faults = self._camera.faults(now_s, self.vision.camera_fault) | self.plc.faults(now_s)
         self.faults |= self.vision.warnings() | self.lanes.warnings() | dict(warnings or {})
         if Fault.NO_PLC in self.faults:
-            self._distrust_view(Reason.NO_PLC)
+            self._interlock.distrust_view(Reason.NO_PLC)
             if self._config.has_encoder:
                 self._lose_position(now_s)
         else:
@@ -186,17 +168,18 @@ class Station:
     def _inspect(self, now_s: float) -> None:
         self._heed_belt(now_s)
         for frame, position in self.belt.placed_frames(now_s, bool(self._rest_s), self.vision.has_items):
-            if self._heed_belt(now_s) or not position.is_counted:
-                self._dispatcher.distrust(position.belt_mm + self._config.belt.length_mm / 2, Reason.NO_PLC)
+            self._interlock.belt_mm = position.belt_mm
+            self._heed_belt(now_s)
+            if not position.is_counted:
+                self._interlock.distrust_view(Reason.NO_PLC)
             items, held_for = self.inspection.see(frame, position), Reason.TEACHING if self._is_teaching else None
             if self.vision.camera_fault not in (None, Fault.BLIND):  # what was seen may be wrong
                 held_for = Reason.CAMERA_FAULT
-                self._distrust_view(held_for)
-                self._dispatcher.recall(position.belt_mm - self._config.belt.length_mm / 2, held_for)
+                self._interlock.recall_view(held_for)
             for item in items:
                 self._dispatch(item, held_for)
             if self.vision.jam.take_alarm():
-                self._stop(Stop.JAM, now_s)
+                self._interlock.stop(Stop.JAM, now_s)
 
     def _dispatch(self, item: TrackedItem, held_for: Reason | None = None) -> None:
         """`held_for` sends it to reject, whatever it is."""
@@ -216,32 +199,12 @@ class Station:
             return None
         return Motion(now_s, round(encoder_mm * counts_per_mm), encoder.speed_mm_s * counts_per_mm)
 
-    def _heed_belt(self, now_s: float) -> bool:
-        """Returns whether the position has had a break."""
+    def _heed_belt(self, now_s: float) -> None:
         events = self.belt.take_events()
-        for event in events:
-            match event:
-                case BeltEvent.JUMPED | BeltEvent.STALLED:
-                    self._stop(Stop.ENCODER, now_s)
-                case BeltEvent.NO_GRAIN:
-                    self.plc.note_stop(Stop.ENCODER, now_s)
-                case BeltEvent.COUNTS_VOID if self._gates.is_open and not self._gates.is_idle:
-                    self._dispatcher.hear(self._gates.flush())
-                case BeltEvent.BREAK:
-                    self.vision.forget_places()
-                    self._distrust_view(Reason.NO_PLC)
-        return BeltEvent.BREAK in events
+        self._interlock.heed(events, now_s)
+        if BeltEvent.BREAK in events:
+            self.vision.forget_places()
 
     def _lose_position(self, now_s: float) -> None:
         self.belt.lose()
         self._heed_belt(now_s)
-
-    def _stop(self, cause: Stop, now_s: float) -> None:
-        """An I/O module cannot stop the line, but its gates come home."""
-        self.plc.note_stop(cause, now_s)
-        self._distrust_view(Reason.LINE_STOPPED)
-        if self._gates.is_open and self.plc.status and not self.plc.status.stop_bits:
-            self._dispatcher.hear(self._gates.stop(cause))
-
-    def _distrust_view(self, reason: Reason) -> None:
-        self._dispatcher.distrust(self.vision.position.belt_mm + self._config.belt.length_mm / 2, reason)

@@ -154,3 +154,26 @@ def test_nothing_rides_into_a_lane_with_a_carton(recogniser, scenario):
     assert all(carton.moved_by_lane is None for carton in run.line.cartons if carton not in alone)
     assert all(is_in_own_lane(carton) for carton in alone if carton.is_sortable)
     assert result.reasons["touching"] >= 4
+
+
+def test_a_station_that_starts_with_its_lens_capped_says_so_and_learns_the_belt_later(recogniser):
+    events = [
+        {"kind": "light", "carton": 1, "before_mm": 9000, "gain": 0.01},
+        {"kind": "light", "carton": 4, "gain": 1},
+    ]
+    run, faults = make_run(recogniser, cartons=12, events=events, feed={"strangers": 0}, **QUICK), set()
+    result = run.run(lambda frame: frame.time_s > 1 and faults.update(run.station.faults))
+    assert (faults, result.phantoms, result.score.misrouted) == ({Fault.BLIND}, 0, 0)
+    assert all(map(is_in_own_lane, run.line.cartons[-5:]))
+
+
+def test_spans_are_as_tight_after_a_year_of_belt_travel(recogniser):
+    def after_a_year(run):
+        run.station.belt._estimator.restart(0, 3e10, 0)
+        run.run()
+        return [outcome.item.span.tail_mm - outcome.item.span.lead_mm for outcome in run.outcomes]
+
+    new, old = (make_run(recogniser, cartons=5, **QUICK) for _ in range(2))
+    new.run()
+    spans_mm = [outcome.item.span.tail_mm - outcome.item.span.lead_mm for outcome in new.outcomes]
+    assert after_a_year(old) == pytest.approx(spans_mm, abs=7)

@@ -9,7 +9,8 @@ from sorter.control.schedule import CYCLE_S, CycleSchedule
 from sorter.faults import Fault
 from sorter.files import ASSETS
 from sorter.records import Frame
-from sorter.station import SortPlan, Station, gates_for
+from sorter.routing.plan import SortPlan
+from sorter.station import Station, gates_for
 from sorter.vision.pipeline import VisionPipeline
 from sorter.vision.view import BeltView
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sorter.records import Position, PositionState, Reason
 from sorter.vision.detection import Detection
 from sorter.vision.tracker import Tracker
 from sorter.vision.view import BeltView
@@ -30,8 +31,8 @@ def detections(*boxes_mm):
 def ride(boxes_at, positions_mm):
     tracker = Tracker(VIEW)
     for look, belt_mm in enumerate(positions_mm):
-        tracker.update(detections(*boxes_at(belt_mm)), belt_mm, look / 10)
-        for track in tracker.take_reportable(is_counted=True):
+        tracker.update(detections(*boxes_at(belt_mm)), Position(belt_mm, PositionState.COUNTED), look / 10)
+        for track in tracker.take_reportable():
             track.report()
     return [track for track in (*tracker.passed, *tracker.tracks) if track.is_sure]
 
@@ -102,3 +103,25 @@ def test_an_item_that_is_held_back_has_moved_and_occupies_all_the_belt_that_it_t
 
 def test_a_flicker_is_never_sure():
     assert ride(lambda belt_mm: [at(belt_mm, 300, 60)] * (belt_mm == 300), range(0, 1000, 100)) == []
+
+
+@pytest.mark.parametrize("phase_mm", range(0, 100, 7))
+def test_an_item_that_runs_back_out_of_the_entry_and_returns_is_the_same_item(phase_mm):
+    positions_mm = np.array([*range(0, 1200, 100), *range(1200, -300, -100), *range(-300, 1200, 100)]) + phase_mm
+    assert len(ride(lambda belt_mm: [at(belt_mm, 800, 200)], positions_mm.tolist())) == 1
+
+
+def test_two_items_that_merge_late_occupy_all_their_belt_and_may_have_no_name():
+    def boxes_at(belt_mm):
+        return [at(belt_mm, 800, 400), at(belt_mm, 1170, 300)] if belt_mm < 800 else [at(belt_mm, 960, 720)]
+
+    [track] = ride(boxes_at, range(0, 2000, 50))
+    assert track.span.lead_mm <= 600 < 1320 <= track.span.tail_mm + VIEW.cell_mm
+    assert track.report().identification.reason in (Reason.TOUCHING, Reason.NO_VIEW)
+
+
+def test_an_item_that_is_put_down_beside_one_that_is_leaving_is_tracked():
+    def boxes_at(belt_mm):
+        return [at(belt_mm, 800, 300)] + [at(belt_mm, 850, 100, 200, 300)] * (belt_mm >= 1175)
+
+    assert len(ride(boxes_at, range(0, 1400, 25))) == 2

@@ -35,7 +35,7 @@ class PlcMonitor:
         self.status: Status | None = None
         self.status_at_s = self._heard_at_s = now_s  # the second is when it last showed that it hears us
         self.exchange_s = 0.0  # one request and its reply, on average
-        self._link_error: DeviceError | None = None
+        self.link_error: DeviceError | None = None
         self._stopped_at_s: dict[Fault, float] = {}
 
     def hear(self, reading: Reading, is_open: bool) -> News | None:
@@ -45,7 +45,7 @@ class PlcMonitor:
             return None
         if (is_open and not status.heartbeat_lost) or reading.received_s - self.status_at_s > SILENCE_S:
             self._heard_at_s = reading.received_s
-        self.status, self.status_at_s, self._link_error = status, reading.received_s, None
+        self.status, self.status_at_s, self.link_error = status, reading.received_s, None
         self.exchange_s += 0.1 * (reading.took_s - self.exchange_s)
         before = before or status
         return News(
@@ -53,21 +53,16 @@ class PlcMonitor:
             has_stopped=bool(status.stop_bits) or status.stop_count != before.stop_count,
         )
 
-    def is_wrong_device(self, error: DeviceError) -> bool:
-        """Takes note of the error. True if it means more than silence: nothing may be written to that device."""
-        self._link_error = error
-        return link_fault(error) is not Fault.NO_PLC
-
     def note_stop(self, cause: Stop, now_s: float) -> None:
         """A cause that the station found. It is a fault for a moment, since an I/O module does not hold it."""
         self._stopped_at_s[STOP_FAULTS[cause]] = now_s
 
     def faults(self, now_s: float) -> dict[Fault, str]:
         faults = {fault: "" for fault, at_s in self._stopped_at_s.items() if now_s - at_s < SILENCE_S}
-        if self._link_error and link_fault(self._link_error) is not Fault.NO_PLC:
-            faults[link_fault(self._link_error)] = str(self._link_error)
+        if self.link_error and link_fault(self.link_error) is not Fault.NO_PLC:
+            faults[link_fault(self.link_error)] = str(self.link_error)
         elif now_s - self.status_at_s > SILENCE_S:
-            faults[Fault.NO_PLC] = str(self._link_error or "")
+            faults[Fault.NO_PLC] = str(self.link_error or "")
         elif self.status_at_s - self._heard_at_s > 2 * SILENCE_S:
             faults[Fault.WRONG_MAP] = (
                 "It can be read, but does not take the command block. Check that block's checksum."

@@ -15,7 +15,8 @@ from sorter.identify.recognise import Recogniser
 from sorter.journal.blackbox import Decision, KeptLook, Saved
 from sorter.journal.playback import played
 from sorter.records import Array, Outcome
-from sorter.station import SortPlan, Station
+from sorter.routing.plan import SortPlan
+from sorter.station import Station
 from sorter.vision.pipeline import VisionPipeline
 from sorter.vision.view import BeltView
 

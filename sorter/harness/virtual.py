@@ -20,8 +20,9 @@ from sorter.harness.wire import Wire
 from sorter.identify.recognise import Recogniser
 from sorter.journal.writer import Journal
 from sorter.records import Frame, Outcome
+from sorter.routing.plan import SortPlan
 from sorter.sim.line import Line
-from sorter.station import SortPlan, Station, gates_for
+from sorter.station import Station, gates_for
 from sorter.vision.camera_shift import CameraShiftMonitor, Landmarks
 from sorter.vision.pipeline import VisionPipeline
 from sorter.vision.view import BeltView

@@ -26,6 +26,7 @@ from sorter.vision.belt_model import Background
 from sorter.vision.empty_belt import BeltMemory
 from sorter.vision.marks import Loop, Mark
 from sorter.vision.pipeline import FrameResult
+from sorter.vision.shadow import Shadow
 from sorter.vision.view import BeltView
 
 SUFFIX, FORMAT_VERSION = ".blackbox", 2
@@ -71,6 +72,7 @@ class KeptBelt(BaseModel):
     """Places count from the first look."""
 
     learned_level: float
+    shadow: Shadow = Shadow()
     marks: list[tuple[float, int, int]]  # place, row, returns
     loop_lengths_mm: tuple[float, ...]
 
@@ -168,7 +170,12 @@ def pack(reels: Sequence[Reel], circumstances: Circumstances) -> bytes:
         arrays = {"picture": background.picture_bgr, "bare": background.bare}
         arrays |= {f"mark-{number}": mark.look for number, mark in enumerate(marks)}
         kept_marks = [(mark.place_mm - start_mm, mark.row, mark.returns) for mark in marks]
-        belt = KeptBelt(learned_level=background.learned_level, marks=kept_marks, loop_lengths_mm=lengths_mm)
+        belt = KeptBelt(
+            learned_level=background.learned_level,
+            shadow=background.shadow,
+            marks=kept_marks,
+            loop_lengths_mm=lengths_mm,
+        )
     contents = Contents(
         version=FORMAT_VERSION,
         circumstances=circumstances,
@@ -224,6 +231,6 @@ def _memory(archive: zipfile.ZipFile, contents: Contents) -> BeltMemory | None:
         belt = KeptBelt(learned_level=picture_bgr.mean(), marks=[], loop_lengths_mm=())
     marks = [Mark(mm, row, array(f"mark-{number}"), returns) for number, (mm, row, returns) in enumerate(belt.marks)]
     background = Background(
-        picture_bgr, belt.learned_level, array("bare").astype(np.uint8), -contents.since_adapting_mm
+        picture_bgr, belt.learned_level, array("bare").astype(np.uint8), -contents.since_adapting_mm, belt.shadow
     )
     return BeltMemory(background, Loop(tuple(marks), belt.loop_lengths_mm))

@@ -10,7 +10,7 @@ from sorter.errors import BadInputError
 from sorter.files import SHIPPED_MODEL
 from sorter.identify.model import read_model
 from sorter.identify.recognise import Recogniser
-from sorter.station import SortPlan
+from sorter.routing.plan import SortPlan
 
 
 def load_recogniser(path: Path | None, damage_model: Path | None = None) -> Recogniser:

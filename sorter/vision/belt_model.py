@@ -8,7 +8,8 @@ import numpy as np
 
 from sorter.records import Array
 from sorter.vision import limits
-from sorter.vision.detector import Detections, Detector, NetworkInput
+from sorter.vision.detector import Detections, Detector, NetworkInput, look_in
+from sorter.vision.shadow import Shadow
 
 BLOCK_CELLS = 4  # the light is judged on blocks of this side, in which noise and pattern average out
 BLOCK_MIDDLES = np.s_[BLOCK_CELLS // 2 :: BLOCK_CELLS, BLOCK_CELLS // 2 :: BLOCK_CELLS]
@@ -23,6 +24,7 @@ class Background(NamedTuple):
     learned_level: float  # its mean when it was first learned
     bare: Array  # 1 in the cells that showed belt at the last look
     adapted_at_mm: float
+    shadow: Shadow = Shadow()
 
 
 class BeltModel:
@@ -34,6 +36,7 @@ class BeltModel:
         self.gain_bgr = np.ones(3, np.float32)  # the light at the last look, over the background's
         self._take(background)
         self._ratios = np.ones_like(self._blocks_bgr)  # of the last look to the background, in each block
+        self._last: tuple[Array, Detections] | None = None
         self._times_lit = np.zeros(self._ratios.shape[:2], int)
 
     @classmethod
@@ -97,9 +100,8 @@ class BeltModel:
     def judge_light(self, picture_bgr: Array) -> None:
         ratios = self._ratios = (_blocks(picture_bgr) + np.float32(0.5)) / self._blocks_bgr
         on_belt = ratios[self.background.bare[BLOCK_MIDDLES][: len(ratios), : ratios.shape[1]].view(bool)]
-        if len(on_belt) < ratios.size / 60:
-            on_belt = ratios.reshape(-1, 3)
-        self.gain_bgr = np.partition(on_belt.T, len(on_belt) // 2)[:, len(on_belt) // 2]
+        if len(on_belt) >= limits.LEAST_BARE_SHARE * ratios[..., 0].size:  # or else the light is taken to be the same
+            self.gain_bgr = np.partition(on_belt.T, len(on_belt) // 2)[:, len(on_belt) // 2]
 
     def detect(self, picture_bgr: Array, detector: Detector, marked: Array | None = None) -> Detections:
         """The cells that are `marked` show something that is stuck to the belt."""
@@ -107,7 +109,9 @@ class BeltModel:
         if marked is not None:
             background_bgr = self.background.picture_bgr.copy()
             network_input = NetworkInput(cv2.copyTo(picture_bgr / self.gain_bgr, marked, background_bgr))
-        detections = detector.detect(network_input.planes(picture_bgr, self.gain_bgr))
+        planes = network_input.planes(picture_bgr, self.gain_bgr)
+        detections = detector.detect(planes, self.background.shadow)
+        self._last = planes, detections
         self.background = self.background._replace(bare=1 - cv2.dilate(detections.covered, SHADOW_SQUARE))
         return detections
 
@@ -122,6 +126,12 @@ class BeltModel:
         blended = cv2.blendLinear(picture_bgr.astype(np.float32), self.lit_bgr, weights, 1 - weights)
         self.gain_bgr = np.ones(3, np.float32)
         self._take(self.background._replace(picture_bgr=blended, adapted_at_mm=belt_mm))
+
+    def learn_shadow(self) -> None:
+        """From the last look."""
+        if self._last and self._last[1].found:
+            shadow = self.background.shadow.learned(look_in(self._last[0]), self._last[1].covered)
+            self.background = self.background._replace(shadow=shadow)
 
     def absorb(self, picture_bgr: Array, mask: Array) -> None:
         """Takes what stands in these cells for a part of the machine."""

@@ -41,7 +41,9 @@ class Cropper:
             track.spills |= spill > 1
             track.has_one_face |= is_named and spill <= 1
             # The detector may have missed a part that has the belt's colour.
-            places_mm = [track.last.belt_mm - face_mm[:, 0] * share for share in (1, 1 - self._view.parallax)]
+            places_mm = [
+                track.last.belt_mm - face_mm[:, 0].astype(float) * share for share in (1, 1 - self._view.parallax)
+            ]
             track.lead.widen(float(max(map(min, places_mm))))
             track.tail.widen(float(min(map(max, places_mm))))
         if is_enough and (crop.number or spill <= limits.CLEAR_SPILL_SHARE):

@@ -91,16 +91,17 @@ def _is_one_shape(outline: Array, parts: list[Array]) -> bool:
 
 
 def _is_stack(outline: Array) -> bool:
-    """Boxes that overlap make an outline of straight edges, with a notch."""
+    """Boxes that overlap make an outline of square corners, with a notch."""
     corners = cv2.approxPolyDP(outline, 1.5, True)
     if len(corners) < 6 or cv2.isContourConvex(corners):
         return False
     hull, points = cv2.convexHull(corners), corners.reshape(-1, 2)
     notch = max(cv2.pointPolygonTest(hull, point, True) for point in points.tolist())
-    edges = np.hypot(*(points - np.roll(points, 1, axis=0)).T)
-    return bool(
-        notch > limits.NOTCH_CELLS and edges[edges >= limits.STRAIGHT_CELLS].sum() > limits.STRAIGHT_SHARE * edges.sum()
-    )
+    edges = points - np.roll(points, 1, axis=0)
+    edges = edges[np.hypot(*edges.T) >= limits.LEAST_EDGE_CELLS]  # the network rounds corners off
+    ways = edges / np.hypot(*edges.T)[:, None]
+    square = np.abs((ways * np.roll(ways, 1, axis=0)).sum(axis=1)) < limits.SQUARE_COSINE
+    return bool(notch > limits.NOTCH_CELLS and square.sum() >= limits.STACK_CORNERS)
 
 
 def _split(item: Array, core: Array) -> list[Array]:

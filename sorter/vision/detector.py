@@ -14,6 +14,7 @@ import onnxruntime
 from sorter.files import SHIPPED_DETECTOR
 from sorter.records import Array
 from sorter.vision.detection import FAINT_LOGIT, SURE_LOGIT, Detection, detections_in
+from sorter.vision.shadow import Shadow
 from sorter.vision.view import BeltView
 
 # The network reads logarithms, so that a change of light adds the same to a dark belt as to a pale carton.
@@ -61,6 +62,11 @@ class NetworkInput:
         return np.asarray(cv2.merge([*cv2.split(picture), *cv2.split(difference), faint, roughness]))
 
 
+def look_in(planes: Array) -> Array:
+    """The logarithm of the picture over the background."""
+    return np.asarray((planes[..., 3:6] - np.float32(LEVEL_ZERO)) / LEVELS_PER_LOG)
+
+
 class Detections(NamedTuple):
     found: list[Detection]
     covered: Array  # 1 in each cell that may hold an item
@@ -71,11 +77,13 @@ class Detector:
     def __init__(self, view: BeltView) -> None:
         self._view, self._network = view, _network()
 
-    def detect(self, planes: Array) -> Detections:
+    def detect(self, planes: Array, shadow: Shadow | None = None) -> Detections:
         rows, columns = planes.shape[:2]
-        padded = cv2.copyMakeBorder(planes, 0, -rows % STRIDE, 0, -columns % STRIDE, cv2.BORDER_REPLICATE)
+        padded = cv2.copyMakeBorder(planes, 0, -rows % STRIDE, 0, -columns % STRIDE, cv2.BORDER_REFLECT)
         blocks = self._network.run(None, {"planes": padded[None]})[0][0]
         item, core, top = (_map(blocks, number)[:rows, :columns] for number in (ITEM, CORE, TOP))
+        if shadow and shadow.is_known:
+            item[shadow.cells(look_in(planes), (item > FAINT_LOGIT).view(np.uint8))] = -np.inf
         covered = (item > FAINT_LOGIT).view(np.uint8)
         found = list(detections_in(covered, item, core, self._view))
         return Detections(found, covered, (top > SURE_LOGIT).view(np.uint8))

@@ -38,7 +38,13 @@ class EmptyBelt:
         self._marked = None
         if self.marks.loop.lengths_mm:
             self._marked = self.marks.find(sample.cells_bgr, self.model.lit_bgr, sample.belt_mm)
-        return self.model.detect(sample.cells_bgr, detector, self._marked)
+        found, covered, tops = self.model.detect(sample.cells_bgr, detector, self._marked)
+        for detection in list(found) if self._marked is not None else ():  # bold print can stand out all the same
+            mask = detection.mask(self._view)
+            if self._marked is not None and (self._marked[mask > 0] > 0).mean() > limits.MARK_PART_SHARE:
+                found.remove(detection)
+                covered[cv2.dilate(mask, SHADOW_SQUARE) > 0] = 0
+        return Detections(found, covered, tops)
 
     def learn(self, sample: Sample, covered: Array, seen: list[Track]) -> list[Track]:
         """From the look that was just detected and tracked. Returns the tracks that have become background."""
@@ -55,6 +61,7 @@ class EmptyBelt:
         if abs(belt_mm - model.background.adapted_at_mm) >= limits.ADAPT_EVERY_VIEWS * self._view.length_mm:
             self._earlier.append(cells_bgr)
             model.adapt(cells_bgr, belt_mm, self._hidden(covered, seen))
+            model.learn_shadow()
             self.marks.forget_old(belt_mm)
         return structures
 

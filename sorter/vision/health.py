@@ -45,9 +45,9 @@ class LightMonitor:
     def check(self, cells_bgr: Array, light: float, has_items: bool, time_s: float) -> Fault | None:
         """`light` is the belt's brightness over its brightness when it was learned."""
         self._time_s = time_s
-        if light < limits.BLIND_GAIN:
-            return Fault.BLIND
         coarse = cv2.cvtColor(cells_bgr[::3, ::3], cv2.COLOR_BGR2GRAY)
+        if light < limits.BLIND_GAIN or coarse.max() < limits.BLIND_LEVEL:
+            return Fault.BLIND
         # A station that starts in the dark has no better light to compare with, and an empty black belt is no fault.
         if coarse.max() >= limits.DARKEST_LEVEL:
             self._dark_at_s = -math.inf

@@ -16,7 +16,7 @@ BLACK_LEVELS = 2  # keeps a ratio of two blacks near 1
 
 
 def standing_light(background: Background, view: BeltView) -> Array:
-    rail = round((view.rows - view.width_mm / view.cell_mm) / 2) + 1
+    rail = min(round((view.rows - view.width_mm / view.cell_mm) / 2) + 1, view.rows // 2 - 1)
     grey = cv2.blur(cv2.cvtColor(background.picture_bgr[rail:-rail], cv2.COLOR_BGR2GRAY), (3, 3))
     # A pattern that rides has smeared out along the belt, and rollers leave only narrow dark lines.
     grey = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, TEXTURE_SQUARE) + BLACK_LEVELS

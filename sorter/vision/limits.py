@@ -18,9 +18,10 @@ LEAST_CORE_CELLS: Final = 2
 CONVEX_SHARE: Final = 0.94  # parts that fill their common hull this well have the outline of one item
 TWIN_SHARE: Final = 0.85  # unless each has a plain outline of its own, and they are this alike in area
 LARGEST_PART_SHARE: Final = 0.3  # or the largest is less than this of them all: a crowd
-NOTCH_CELLS: Final = 3.5  # one box has no notch this deep
-STRAIGHT_CELLS: Final = 10  # an edge this long is straight
-STRAIGHT_SHARE: Final = 0.8  # of an outline is straight if it is that of boxes, and not of a bag or a toy
+NOTCH_CELLS: Final = 2.0  # one box has no notch this deep
+SQUARE_COSINE: Final = 0.3  # a corner is square within this; a stack has several, and a bag or a toy has not
+STACK_CORNERS: Final = 3
+LEAST_EDGE_CELLS: Final = 6  # between two such corners
 LEAST_FAINT_SIDE_CELLS: Final = 5  # thinner is only the uncertain rim of an item
 EDGE_OF_VIEW_CELLS: Final = 7  # at each end of the view, too little of an item shows for it to be found
 
@@ -62,11 +63,22 @@ UNEXPLAINED_LEVELS: Final = 25  # bare belt differs less from a true background
 UNEXPLAINED_SHARE: Final = 0.1  # of the cells; a first guess at the background that leaves more has rivals
 ADAPT_EVERY_VIEWS: Final = 0.2
 ADAPT_SHARE: Final = 0.15  # of each new picture; more would keep the pattern of a belt that rides on
+LEAST_BARE_SHARE: Final = 0.2  # of the view, to measure the light by; less may be covered by the next look
 SHADED_RATIO: Final = 0.8  # belt that is darker than this, for the moment, lies in an item's shadow
 SUNLIT_RATIO: Final = 1.1  # belt that is brighter than this
 SUNLIT_TIMES: Final = 2  # so many times in a row lies in the sun
 STILL_SHARE: Final = 0.75  # of its cells look as they did before, if something really stands
 SHADOW_CELLS: Final = 3  # round an item, not taken for bare belt
+
+# Hard shadows
+WIDE_SHADOW_CELLS: Final = 5  # the network has no trouble with narrower ones
+LONGEST_SHADOW_CELLS: Final = 48
+SHADOW_LEARNING_SHARE: Final = 0.1  # of each picture
+SHADOWED_SHARE: Final = 0.25  # of the pictures must show one
+LEAST_SHADOW_WAY: Final = 0.3  # of 1; with less, shadows fall all ways
+SHADOW_SPREAD_DEG: Final = 45  # the way is known only roughly, and a near lamp's shadows fan out
+SHADOW_LEVEL_LOG: Final = 0.22  # a cell in shadow may be this much off in brightness, as under flicker
+SHADOW_TINT_LOG: Final = 0.12  # and this much in colour
 
 # Marks on the belt
 SHORTEST_LOOP_VIEWS: Final = 2.0  # a loop has a top and a return side, so what repeats sooner is cargo
@@ -79,6 +91,8 @@ MARK_SLACK_CELLS: Final = 2  # how far a belt wanders and slips in one lap
 SAME_LOOK_LOG: Final = 0.2  # two cells look alike if no colour differs by more, as a logarithm
 BOLD_LOG: Final = 0.1  # a cell that differs less from the belt is belt
 DEEPEST_SHADOW_LOG: Final = 1.1  # a carton's shadow may darken a mark by this much
+MARK_SEEN_SHARE: Final = 0.25  # of its cells show that a mark has come round; a carton may hide the rest
+MARK_PART_SHARE: Final = 0.6  # a detection that lies this much within marks is only those marks
 LEAST_MARK_CELLS: Final = 20  # in area
 MARK_RETURNS: Final = 2  # then the operator is told
 MARK_MISSED_LAPS: Final = 3  # then it has been cleaned off
@@ -87,7 +101,7 @@ MOST_MARKS: Final = 48
 # Light. Gains are the belt's brightness over its brightness when it was learned.
 BLIND_GAIN: Final = 0.07  # items can no longer be found
 POOR_GAIN: Final = 0.2  # they are found, but their print drowns in noise
-RELEARN_GAIN: Final = 3.0  # the belt was learned in the dark
+BLIND_LEVEL: Final = 12  # a picture with nothing brighter is only noise
 DARKEST_LEVEL: Final = 32  # a picture of items with nothing brighter is too dark, whatever the gain
 CLIPPED_SHARE: Final = 0.5  # of the picture is pure white: too bright
 RELIGHT_FROM_LOG: Final = 0.08  # a crop under light that varies by less is left as it is

@@ -62,6 +62,9 @@ class BeltMarks:
     def __init__(self, view: BeltView, loop: Loop | None = None) -> None:
         self.loop, self._view = loop or Loop(), view
         self._votes = np.zeros(round(limits.LONGEST_LOOP_VIEWS * view.columns), np.float32)  # by length in cells
+        self._votes[[round(mm / view.cell_mm) for mm in self.loop.lengths_mm]] = sum(
+            mark.mask.sum() for mark in self.loop.marks
+        )
         self._checked_at_mm = -np.inf
 
     @property
@@ -80,7 +83,10 @@ class BeltMarks:
         self.loop = Loop(tuple(marks), self._likely_lengths_mm())
 
     def find(self, picture_bgr: Array, belt_bgr: Array, belt_mm: float) -> Array | None:
-        """For each cell that shows a mark, in light or in shadow: how often it has come round. None if none is due."""
+        """1 in each cell that shows a mark, in light or in shadow. None if none is due.
+
+        Where enough of a mark shows to be sure, the number of its returns is added.
+        """
         if not (due := list(self._due(belt_mm))):
             return None
         shown = np.zeros(picture_bgr.shape[:2], np.uint8)
@@ -93,9 +99,11 @@ class BeltMarks:
             fits = cv2.medianBlur(cv2.inRange(unshaded, least - limits.SAME_LOOK_LOG, most + limits.SAME_LOOK_LOG), 3)
             near_bold = cv2.dilate(cv2.medianBlur(_bold(seen) * _bold(unshaded), 3), SQUARE_3)
             is_shown = (fits > 0) * near_bold * cv2.dilate(mark.mask, SLACK_SQUARE)[part]
-            np.maximum(
-                shown[window], is_shown * np.uint8(min(mark.returns + 1, limits.MARK_RETURNS)), out=shown[window]
-            )
+            own = is_shown * mark.mask[part]
+            off = np.abs(np.subtract(cv2.mean(seen, own), cv2.mean(mark.look[part], own))).max()
+            is_sure = own.sum() > limits.MARK_SEEN_SHARE * mark.mask.sum() and off < limits.SAME_LOOK_LOG
+            returns = is_sure * min(mark.returns + 1, limits.MARK_RETURNS)
+            np.maximum(shown[window], is_shown * np.uint8(1 + returns), out=shown[window])
         return shown
 
     def renew(self, shown: Array, bare: Array, picture_bgr: Array, belt_bgr: Array, belt_mm: float) -> None:
@@ -106,13 +114,14 @@ class BeltMarks:
             return
         look, window = np.zeros_like(belt_bgr), np.s_[box[1] : box[1] + box[3], box[0] : box[0] + box[2]]
         look[window] = look_of(picture_bgr[window], belt_bgr[window])
-        solid = cv2.morphologyEx(cv2.medianBlur(_bold(look) * bare * (shown > 0), 3), cv2.MORPH_CLOSE, SQUARE_3)
+        solid = cv2.morphologyEx(cv2.medianBlur(_bold(look) * bare * (shown > 1), 3), cv2.MORPH_CLOSE, SQUARE_3)
+        solid = cv2.morphologyEx(solid, cv2.MORPH_OPEN, SQUARE_3)  # or it would creep along a belt's own pattern
         count, numbers, stats, middles = cv2.connectedComponentsWithStats(solid)
         for number in range(1, count):
             past_middle_mm = (middles[number, 0] - self._view.columns / 2) * self._view.cell_mm
             if 0 <= past_middle_mm < belt_mm - before_mm and stats[number, cv2.CC_STAT_AREA] >= limits.LEAST_MARK_CELLS:
                 mask = np.asarray(numbers == number).view(np.uint8)
-                self.add(Mark.cut(look, mask, belt_mm, self._view, int(np.median(shown[mask > 0]))))
+                self.add(Mark.cut(look, mask, belt_mm, self._view, int(shown[mask > 0].max()) - 1))
 
     def forget_old(self, belt_mm: float) -> None:
         """One that has missed some laps has been cleaned off."""

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from sorter.faults import Fault
 from sorter.records import Array, Frame, Identification, Obstacle, Position, PositionState, TrackedItem
-from sorter.vision import limits
 from sorter.vision.belt_model import BeltModel
 from sorter.vision.crop import Crop, Scene
 from sorter.vision.cropping import Cropper
@@ -103,16 +102,13 @@ class VisionPipeline:
 
     def finish(self) -> list[TrackedItem]:
         """The items that are still in view, for when no more frames will come."""
-        return [track.report() for track in self.tracker.tracks if track.is_sure and not track.is_reported]
+        return [track.report() for track in self.tracker.tracks if track.is_owed_a_record]
 
     def _check_camera(self, frame: Frame, sample: Sample) -> Fault | None:
-        fault = None
         if self._belt:
             self._belt.model.judge_light(sample.cells_bgr)
-            light = self._belt.model.light
-            fault = self._light.check(sample.cells_bgr, light, self.has_items(), frame.time_s)
-            if light > limits.RELEARN_GAIN and not fault:
-                self._belt = None
+        light, has_items = self._belt.model.light if self._belt else 1, bool(self.tracker.seen())
+        fault = self._light.check(sample.cells_bgr, light, has_items, frame.time_s)
         return fault or (self._camera.check(frame.image_bgr, sample.belt_mm) if self._camera else None)
 
     def _learn(self, sample: Sample) -> None:
@@ -130,10 +126,7 @@ class VisionPipeline:
     def _track(self, belt: EmptyBelt, sample: Sample) -> Detections:
         detections = belt.detect(sample, self._detector)
         self._occupancy.see(sample.belt_mm)
-        self.tracker.update(detections.found, sample.belt_mm, sample.time_s)
-        if not self.position.is_counted:  # the picture's travel is too rough to judge an item's by
-            for track in self.tracker.seen():
-                track.has_moved = False
+        self.tracker.update(detections.found, self.position._replace(belt_mm=sample.belt_mm), sample.time_s)
         if not self.camera_fault:  # a covered or shifted lens is not a new belt
             for structure in belt.learn(sample, detections.covered, self.tracker.just_seen()):
                 self._report([structure] if structure.is_owed_a_record else [])
@@ -141,7 +134,7 @@ class VisionPipeline:
         return detections
 
     def _settle(self) -> None:
-        self._report(self.tracker.take_reportable(self.position.is_counted))
+        self._report(self.tracker.take_reportable())
         self._occupancy.forget_before(self.tracker.forget_oldest())
         if self._belt:
             self._belt.find_marks(self.tracker.tracks, self.position.is_counted)

@@ -24,19 +24,19 @@ class End:
     off_axis_mm: float = math.inf  # where it was measured
     crossed_s: float | None = None
 
-    def measure(self, x_mm: float, belt_mm: float, time_s: float, view: BeltView) -> None:
+    def measure(self, x_mm: float, shows: bool, belt_mm: float, time_s: float, view: BeltView) -> None:
         """Height displaces an end that is away from the middle, so the nearest measurement stands, with a margin."""
         near_mm = NEAR_AXIS * view.length_mm
         place_mm = belt_mm - x_mm + self.outward * (view.parallax * max(0, abs(x_mm) - near_mm) + view.cell_mm / 2)
-        if max(abs(x_mm), self.off_axis_mm) <= near_mm:
-            self.widen(place_mm)
+        if max(abs(x_mm), self.off_axis_mm) <= near_mm or (not shows and abs(x_mm) <= self.off_axis_mm):
+            self.widen(place_mm)  # an end that the view cuts off lies at least this far out
         elif abs(x_mm) <= self.off_axis_mm:
             self.place_mm, self.off_axis_mm = place_mm, abs(x_mm)
         if x_mm >= 0 and self.crossed_s is None:
             self.crossed_s = time_s
 
     def widen(self, place_mm: float) -> None:
-        if (place_mm - self.place_mm) * self.outward > 0:
+        if not (place_mm - self.place_mm) * self.outward <= 0:  # or it has no place yet
             self.place_mm = place_mm
 
 
@@ -53,7 +53,7 @@ class Track:
     first_whole: Glimpse | None = None
     last_whole: Glimpse | None = None
     seen_s: float = 0.0
-    detected_s: float = 0.0  # earlier than that, if it has been hidden in another's detection since
+    is_merged: bool = False  # in the last look it shared another's detection
     middle_mm: float = math.nan  # in the view, at the last look
     hits: int = 0
     sure_hits: int = 0  # those that were not faint
@@ -69,14 +69,13 @@ class Track:
     contact_votes: int = 0  # looks in which it touched something, less those in which it lay alone
     spills: bool = False  # there is more to it than the face that was identified
     has_one_face: bool = False  # a known face was found to cover it
-    divided_votes: int = 0  # looks in which it seemed to be several items within one outline, less the others
+    divided_votes: int = 0  # two for each look in which it seemed to be several items, less one for each other
     unevenness_log: float = 0.0  # of the light on it, if that may be why it has no name
     has_appeared_late: bool = False  # on belt that had just been seen bare, so one look is not believed
     has_ridden: bool = False
     has_moved: bool = False  # on the belt
     has_vanished: bool = False  # in plain view, and has not been seen since
     is_reported: bool = False
-    is_gone: bool = False  # it has left the view, and its place is too uncertain to know it again by
 
     @property
     def detection(self) -> Detection:
@@ -113,7 +112,7 @@ class Track:
 
     def has_passed(self, view: BeltView) -> bool:
         """Has its back crossed the middle, with no crop still to come?"""
-        is_cropping = self.crops_left and self.detection.is_whole and self.detected_s == self.seen_s
+        is_cropping = self.crops_left and self.detection.is_whole and not self.is_merged
         # One that touches another is in no hurry, and may yet prove to be a part of it.
         line_mm = limits.LEAVING_VIEWS * view.length_mm if self.is_touching else 0
         back_mm = self.middle_mm - (self.detection.front_mm - self.detection.back_mm) / 2
@@ -122,7 +121,8 @@ class Track:
     def report(self) -> TrackedItem:
         """Its identification says only why it must have no name, whatever it is."""
         self.is_reported, self.early, has_crossed = True, [], self.crossed_s is not None
-        reasons = {Reason.TOUCHING: self.is_touching, Reason.MOVED: self.has_moved, Reason.NO_VIEW: not has_crossed}
+        is_unseen = not has_crossed or self.crops_left == len(limits.CROPS_AT_VIEWS)
+        reasons = {Reason.TOUCHING: self.is_touching, Reason.MOVED: self.has_moved, Reason.NO_VIEW: is_unseen}
         reason = next((reason for reason, holds in reasons.items() if holds), None)
         return TrackedItem(self.id, self.span, Identification(None, reason), self.time_s, has_crossed, self.sides_mm())
 
@@ -133,13 +133,19 @@ class Track:
             return self.tail.place_mm - self.lead.place_mm, float(np.ptp(self.detection.hull_mm[:, 1]))
         return long_mm, short_mm
 
+    @property
+    def expected(self) -> Glimpse:
+        """What to look for. Of one that has been out of sight, the last look may have shown only a sliver."""
+        return (self.misses and self.is_reported and self.last_whole) or self.last
+
     def ends_at(self, belt_mm: float) -> tuple[float, float]:
         """Where the belt has carried its back and its front."""
-        travel_mm = belt_mm - self.last.belt_mm
-        return self.detection.back_mm + travel_mm, self.detection.front_mm + travel_mm
+        seen_mm, detection = self.expected
+        return detection.back_mm + belt_mm - seen_mm, detection.front_mm + belt_mm - seen_mm
 
     def hull_at(self, belt_mm: float) -> Array:
-        return self.detection.hull_mm + np.array([belt_mm - self.last.belt_mm, 0], np.float32)
+        seen_mm, detection = self.expected
+        return detection.hull_mm + np.array([belt_mm - seen_mm, 0], np.float32)
 
     def advances_mm(self, since: Glimpse) -> list[float]:
         """How far each end that shows has come through the picture."""
@@ -148,15 +154,15 @@ class Track:
         return [advance_mm for shows, advance_mm in ends if shows]
 
     def observe(self, detection: Detection, belt_mm: float, time_s: float, view: BeltView) -> None:
-        self.last, self.detected_s = Glimpse(belt_mm, detection), time_s
+        self.last, self.is_merged = Glimpse(belt_mm, detection), False
         self.hits, self.sure_hits, self.has_vanished = self.hits + 1, self.sure_hits + (not detection.is_faint), False
         self.follow(belt_mm, time_s)
-        self.lead.measure(detection.front_mm, belt_mm, time_s, view)
-        self.tail.measure(detection.back_mm, belt_mm, time_s, view)
+        self.lead.measure(detection.front_mm, detection.shows_front, belt_mm, time_s, view)
+        self.tail.measure(detection.back_mm, detection.shows_back, belt_mm, time_s, view)
         slip_mm = limits.SLIP_VIEWS * view.length_mm
         self.has_ridden |= min(self.advances_mm(self.first), default=0) > slip_mm
         if detection.is_whole and not detection.is_faint:
-            self.divided_votes += 1 if detection.is_divided else -1
+            self.divided_votes += 2 if detection.is_divided else -1
             self.first_whole, self.last_whole = self.first_whole or self.last, self.last
             # Its top, being nearer the camera, may seem to run faster than the belt.
             travel_mm, advances_mm = belt_mm - self.first_whole.belt_mm, self.advances_mm(self.first_whole)
@@ -176,7 +182,7 @@ class Track:
 
     def vote(self, touches: bool) -> None:
         """Only the last few looks count, since items meet and part. As it leaves, too little shows to judge by."""
-        if not (self.crossed_s and not self.detection.is_whole and self.first_whole):
+        if self.crossed_s is None or self.detection.is_whole or self.first_whole is None:
             self.contact_votes = max(-1, min(2, self.contact_votes + (1 if touches else -1)))
 
     def is_flat(self) -> bool:

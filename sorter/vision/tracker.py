@@ -9,7 +9,7 @@ from itertools import count
 
 import cv2
 
-from sorter.records import Array
+from sorter.records import Array, Position
 from sorter.vision import limits
 from sorter.vision.detection import Detection
 from sorter.vision.track import Glimpse, Track
@@ -22,13 +22,15 @@ class Tracker:
     def __init__(self, view: BeltView) -> None:
         self.tracks: list[Track] = []  # in view
         self.passed: deque[Track] = deque()  # they still occupy the belt, and a belt that runs back returns them
-        self._view, self._ids = view, count(1)
+        self._view, self._ids, self._is_counted = view, count(1), False
         self._belt_mm = self._time_s = self._step_mm = 0.0
 
-    def update(self, detections: list[Detection], belt_mm: float, time_s: float) -> None:
-        recent, has_run_back = self.seen(), belt_mm < self._belt_mm
+    def update(self, detections: list[Detection], position: Position, time_s: float) -> None:
+        # An estimated position is too rough to know a returning item by, or to tell that one has moved.
+        belt_mm, self._is_counted = position.belt_mm, position.is_counted
+        recent, has_run_back = self.seen(), self._is_counted and belt_mm < self._belt_mm
         self._step_mm, self._belt_mm, self._time_s = abs(belt_mm - self._belt_mm), belt_mm, time_s
-        for track in [each for each in self.passed if not each.is_gone] if has_run_back else ():
+        for track in list(self.passed) if has_run_back else ():
             if track.ends_at(belt_mm)[0] < self._view.length_mm / 2:
                 self.passed.remove(track)
                 self.tracks.append(track)
@@ -56,17 +58,17 @@ class Tracker:
                 self._miss(track)
         self.tracks = [track for track in self.tracks if track.is_real or track.misses < limits.SURE_HITS]
 
-    def take_reportable(self, is_counted: bool) -> list[Track]:
+    def take_reportable(self) -> list[Track]:
         """The tracks that have passed the middle, or have left the view, and have no record yet."""
         half_mm, reportable = self._view.length_mm / 2, []
         for track in list(self.tracks):
             back_mm, front_mm = track.ends_at(self._belt_mm)
             has_left = back_mm > half_mm
-            if has_left or (front_mm < -half_mm and not (is_counted and track.crossed_s is not None)):
+            if has_left or (front_mm < -half_mm and not (self._is_counted and track.crossed_s is not None)):
                 self.tracks.remove(track)  # if it has run back, it will come again
             if has_left and track.is_real:
                 track.has_moved |= track.has_vanished  # it was lifted off
-                track.is_gone, track.early = not is_counted, []
+                track.early = []
                 self.passed.append(track)
             if track.is_owed_a_record and (has_left or track.has_passed(self._view)):
                 reportable.append(track)
@@ -114,7 +116,7 @@ class Tracker:
 
     def just_seen(self) -> list[Track]:
         """Those that had a detection of their own in the last look."""
-        return [track for track in self.tracks if track.detected_s == self._time_s]
+        return [track for track in self.tracks if not (track.misses or track.is_merged)]
 
     def _joined(self, parts: list[Detection]) -> Detection:
         contours, is_faint = (
@@ -164,7 +166,7 @@ class Tracker:
             is_leaving = track.ends_at(self._belt_mm)[0] > self._view.length_mm / 2 - self._step_mm / 2
             middle_mm = track.detection.hull_mm.mean(axis=0)
             for stray in strays:
-                x_mm, y_mm = stray.hull_mm.mean(axis=0) - middle_mm
+                x_mm, y_mm = (stray.hull_mm.mean(axis=0) - middle_mm).tolist()
                 if math.hypot(x_mm, y_mm) < 2 * self._view.cell_mm:
                     distances_mm[track, stray] = 0.0
                 elif not is_leaving:
@@ -179,12 +181,14 @@ class Tracker:
         """A tall carton's wall lags behind its top as it leaves the view, and may pass for a new item there."""
         if detection.back_mm < limits.LEAVING_VIEWS * self._view.length_mm:
             return False
-        place_mm = self._belt_mm - detection.back_mm
-        return any(
-            track.is_reported
-            and track.span.lead_mm < place_mm < track.span.tail_mm + limits.SLIP_VIEWS * self._view.length_mm
-            for track in (*self.tracks, *self.passed)
-        )
+        place_mm, slip_mm = self._belt_mm - detection.back_mm, limits.SLIP_VIEWS * self._view.length_mm
+        across_mm = detection.hull_mm[:, 1].mean()
+        for track in (*self.tracks, *self.passed):
+            if track.is_reported and track.span.lead_mm < place_mm < track.span.tail_mm + slip_mm:
+                sides_mm = (track.last_whole or track.last).detection.hull_mm[:, 1]
+                if sides_mm.min() < across_mm < sides_mm.max():
+                    return True
+        return False
 
     def _stay_apart(self, tracks: list[Track]) -> bool:
         """For tracks that share one detection. Those without support go, and the first one takes their place."""
@@ -197,9 +201,11 @@ class Tracker:
                 self.tracks.remove(other)
                 host.spills |= other.is_sure and (host.is_reported or host.has_moved or other.has_moved)
                 self._measure_anew(host)
+                host.divided_votes += other.is_sure
         for track in [host, *kept] if kept else ():
             track.follow(self._belt_mm, self._time_s)
             track.vote(True)
+            track.is_merged = True
         return bool(kept)
 
     def _stays_whole(self, track: Track) -> bool:
@@ -240,6 +246,7 @@ class Tracker:
             most_mm = limits.MOST_SUPPORT_VIEWS * self._view.length_mm
             track.support_mm = min(track.support_mm + self._step_mm, most_mm)
         track.observe(detection, self._belt_mm, self._time_s, self._view)
+        track.has_moved &= self._is_counted
         track.vote(group_sizes[detection.group] > sum(each.group == detection.group for each in own))
 
     def _miss(self, track: Track) -> None:
