@@ -103,7 +103,8 @@ class Station:
 
     def on_frame(self, frame: Frame) -> None:
         if self._camera.accepts(frame):
-            self.belt.add_frame(replace(frame, time_s=frame.time_s - self._config.camera.delay_ms / 1000))
+            delay_s = self._config.camera.delay_ms / 1000
+            self.belt.add_frame(replace(frame, time_s=frame.time_s - delay_s) if delay_s else frame)
             self._inspect(frame.time_s)
 
     def on_camera_error(self, message: str) -> None:
@@ -200,10 +201,10 @@ class Station:
         return Motion(now_s, round(encoder_mm * counts_per_mm), encoder.speed_mm_s * counts_per_mm)
 
     def _heed_belt(self, now_s: float) -> None:
-        events = self.belt.take_events()
-        self._interlock.heed(events, now_s)
-        if BeltEvent.BREAK in events:
-            self.vision.forget_places()
+        if events := self.belt.take_events():
+            self._interlock.heed(events, now_s)
+            if BeltEvent.BREAK in events:
+                self.vision.forget_places()
 
     def _lose_position(self, now_s: float) -> None:
         self.belt.lose()

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from sorter.vision.belt_model import BeltModel
-from sorter.vision.detector import Detector, NetworkInput, one_thread_session
+from sorter.vision.detector import Detector, one_thread_session
+from sorter.vision.planes import NetworkInput
 from sorter.vision.view import BeltView
 
 VIEW = BeltView([(0, 0), (0, 699), (999, 699), (999, 0)], 1000, 700, parallax=0)
@@ -108,7 +109,7 @@ def test_a_short_training_learns_and_its_export_agrees_with_it():
     with torch.no_grad():
         assert loss_of(network(planes), answers) < 0.8 * loss_of(untrained(planes), answers)
         cells = VIEW.cells(belt(1))[:96, :144]
-        planes = NetworkInput(cells[::-1]).planes(cells, np.ones(3))[None]
+        planes = NetworkInput(cells[::-1]).planes(cells, np.ones(3)).stacked()[None]
         exact = network(torch.from_numpy(planes)).numpy()
     rounded = one_thread_session(to_onnx(network, 1)).run(None, {"planes": planes})[0]
     assert np.abs(rounded - exact).mean() < 0.1 * np.abs(exact).mean()

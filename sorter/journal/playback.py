@@ -21,7 +21,7 @@ class Patch(NamedTuple):
 
 
 def played(saved: Saved, view: BeltView) -> Iterator[Reading | tuple[Frame, KeptLook]]:
-    """Each frame is true wherever the station read it, and filled in from the cells elsewhere.
+    """Each frame is true round the crops that were taken from it, and filled in from the cells elsewhere.
 
     Another release or another model may crop a carton a look earlier or later than the station did. So a frame
     borrows the sharp patches of its neighbours, moved to where their cartons are.

@@ -8,10 +8,11 @@ import numpy as np
 
 from sorter.records import Array
 from sorter.vision import limits
-from sorter.vision.detector import Detections, Detector, NetworkInput, look_in
+from sorter.vision.detector import Detections, Detector
+from sorter.vision.planes import NetworkInput, Planes
 from sorter.vision.shadow import Shadow
 
-BLOCK_CELLS = 4  # the light is judged on blocks of this side, in which noise and pattern average out
+BLOCK_CELLS = 6  # the light is judged on blocks of this side, in which noise and pattern average out
 BLOCK_MIDDLES = np.s_[BLOCK_CELLS // 2 :: BLOCK_CELLS, BLOCK_CELLS // 2 :: BLOCK_CELLS]
 SHADOW_SQUARE = np.ones((2 * limits.SHADOW_CELLS + 1,) * 2, np.uint8)
 LEARNING_ROUNDS = 2
@@ -33,10 +34,10 @@ class BeltModel:
     _blocks_bgr: Array
 
     def __init__(self, background: Background) -> None:
-        self.gain_bgr = np.ones(3, np.float32)  # the light at the last look, over the background's
+        self.gain_bgr: Array = np.ones(3, np.float32)  # the light at the last look, over the background's
         self._take(background)
         self._ratios = np.ones_like(self._blocks_bgr)  # of the last look to the background, in each block
-        self._last: tuple[Array, Detections] | None = None
+        self._last: tuple[Planes, Detections] | None = None
         self._times_lit = np.zeros(self._ratios.shape[:2], int)
 
     @classmethod
@@ -99,9 +100,10 @@ class BeltModel:
 
     def judge_light(self, picture_bgr: Array) -> None:
         ratios = self._ratios = (_blocks(picture_bgr) + np.float32(0.5)) / self._blocks_bgr
-        on_belt = ratios[self.background.bare[BLOCK_MIDDLES][: len(ratios), : ratios.shape[1]].view(bool)]
-        if len(on_belt) >= limits.LEAST_BARE_SHARE * ratios[..., 0].size:  # or else the light is taken to be the same
-            self.gain_bgr = np.partition(on_belt.T, len(on_belt) // 2)[:, len(on_belt) // 2]
+        is_bare = self.background.bare[BLOCK_MIDDLES][: len(ratios), : ratios.shape[1]].view(bool)
+        on_belt = np.compress(is_bare.ravel(), ratios.reshape(-1, 3), axis=0)
+        if len(on_belt) >= limits.LEAST_BARE_SHARE * is_bare.size:  # or else the light is taken to be the same
+            self.gain_bgr = np.sort(on_belt.T.copy())[:, len(on_belt) // 2]
 
     def detect(self, picture_bgr: Array, detector: Detector, marked: Array | None = None) -> Detections:
         """The cells that are `marked` show something that is stuck to the belt."""
@@ -130,7 +132,7 @@ class BeltModel:
     def learn_shadow(self) -> None:
         """From the last look."""
         if self._last and self._last[1].found:
-            shadow = self.background.shadow.learned(look_in(self._last[0]), self._last[1].covered)
+            shadow = self.background.shadow.learned(self._last[0].difference_bgr, self._last[1].covered)
             self.background = self.background._replace(shadow=shadow)
 
     def absorb(self, picture_bgr: Array, mask: Array) -> None:

@@ -58,8 +58,8 @@ def detections_in(covered: Array, item: Array, core: Array, view: BeltView) -> I
             continue
         box, inside = np.s_[top : top + height, left : left + width], np.zeros((height, width), np.uint8)
         cv2.drawContours(inside, [outline], 0, 1, cv2.FILLED, offset=(-left, -top))
-        masks = _split(inside & (item[box] > SURE_LOGIT), inside & (core[box] > SURE_LOGIT))
-        parts = [max(_contours(mask, left, top), key=len) for mask in masks]
+        masks = _split(inside & (item[box] > SURE_LOGIT), core[box] > SURE_LOGIT)
+        parts = [max(_contours(mask, left, top), key=cv2.contourArea) for mask in masks]
         are_faint = [cv2.mean(item[box], mask)[0] < SURE_ITEM_LOGIT for mask in masks]
         if parts and _is_one_shape(outline, parts):
             is_divided = len(parts) > 1 or _is_stack(parts[0])
@@ -73,11 +73,11 @@ def detections_in(covered: Array, item: Array, core: Array, view: BeltView) -> I
 
 
 def _contours(mask: Array, left: int = 0, top: int = 0) -> list[Array]:
-    return list(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=(left, top))[0])
+    return list(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))[0])
 
 
-def _is_convex(contour: Array) -> bool:
-    return cv2.contourArea(contour) >= limits.CONVEX_SHARE * cv2.contourArea(cv2.convexHull(contour))
+def _is_convex(contour: Array, share: float = limits.CONVEX_SHARE) -> bool:
+    return cv2.contourArea(contour) >= share * cv2.contourArea(cv2.convexHull(contour))
 
 
 def _is_one_shape(outline: Array, parts: list[Array]) -> bool:
@@ -92,6 +92,8 @@ def _is_one_shape(outline: Array, parts: list[Array]) -> bool:
 
 def _is_stack(outline: Array) -> bool:
     """Boxes that overlap make an outline of square corners, with a notch."""
+    if _is_convex(outline, limits.BOX_CONVEX_SHARE):
+        return False
     corners = cv2.approxPolyDP(outline, 1.5, True)
     if len(corners) < 6 or cv2.isContourConvex(corners):
         return False
@@ -106,8 +108,8 @@ def _is_stack(outline: Array) -> bool:
 
 def _split(item: Array, core: Array) -> list[Array]:
     """One mask for each core: the item's cells that are nearest to it."""
-    cores = _contours(cv2.bitwise_and(core, item))
-    cores = [each for each in cores if len(each) >= limits.LEAST_CORE_CELLS]
+    cores = _contours(item * core)
+    cores = [each for each in cores if math.prod(cv2.boundingRect(each)[2:]) >= limits.LEAST_CORE_CELLS]
     masks = [item][: len(cores)]
     if len(cores) > 1:
         outsides = (cv2.drawContours(np.ones_like(item), [each], 0, 0, cv2.FILLED) for each in cores)

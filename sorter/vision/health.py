@@ -45,15 +45,20 @@ class LightMonitor:
     def check(self, cells_bgr: Array, light: float, has_items: bool, time_s: float) -> Fault | None:
         """`light` is the belt's brightness over its brightness when it was learned."""
         self._time_s = time_s
-        coarse = cv2.cvtColor(cells_bgr[::3, ::3], cv2.COLOR_BGR2GRAY)
-        if light < limits.BLIND_GAIN or coarse.max() < limits.BLIND_LEVEL:
+        coarse = cv2.cvtColor(cells_bgr[::4], cv2.COLOR_BGR2GRAY)
+        brightest = cv2.minMaxLoc(coarse)[1]
+        if light < limits.BLIND_GAIN or brightest < limits.BLIND_LEVEL:
             return Fault.BLIND
         # A station that starts in the dark has no better light to compare with, and an empty black belt is no fault.
-        if coarse.max() >= limits.DARKEST_LEVEL:
+        if brightest >= limits.DARKEST_LEVEL:
             self._dark_at_s = -math.inf
         elif has_items:
             self._dark_at_s = time_s
-        is_clipped = light > 1 and cv2.countNonZero(cv2.inRange(coarse, 254, 255)) > limits.CLIPPED_SHARE * coarse.size
+        is_clipped = (
+            light > 1
+            and brightest >= 254
+            and cv2.countNonZero(cv2.inRange(coarse, 254, 255)) > limits.CLIPPED_SHARE * coarse.size
+        )
         is_dark = light < limits.POOR_GAIN or time_s - self._dark_at_s < limits.LIGHT_FAULT_S
         return Fault.POOR_LIGHT if is_dark or is_clipped else None
 

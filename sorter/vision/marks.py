@@ -12,7 +12,7 @@ import numpy as np
 
 from sorter.records import Array
 from sorter.vision import limits
-from sorter.vision.detector import DARK_LEVELS
+from sorter.vision.planes import DARK_LEVELS
 from sorter.vision.view import BeltView
 
 SLACK = limits.MARK_SLACK_CELLS

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 from sorter.records import Obstacle, Span
 from sorter.vision import limits
-from sorter.vision.track import Track
 from sorter.vision.view import BeltView
 
 
@@ -30,10 +29,10 @@ class Occupancy:
     def forget_all(self) -> None:
         self._seen_until_mm = -math.inf
 
-    def obstacles(self, tracks: Iterable[Track]) -> list[Obstacle]:
+    def around(self, items: Iterable[Obstacle]) -> list[Obstacle]:
         return [
             Obstacle(Span(-math.inf, self._forgotten_until_mm)),
             *map(Obstacle, self._unseen),
-            *(Obstacle(track.span, track.id, track.has_moved or track.spills) for track in tracks if track.is_real),
+            *items,
             Obstacle(Span(self._seen_until_mm, math.inf)),
         ]

@@ -27,7 +27,7 @@ class Outline(NamedTuple):
 
 
 class FrameResult(NamedTuple):
-    """All that was taken from one frame, which is what it takes to decide the same again."""
+    """What was taken from one frame, for the black box and the page."""
 
     frame: Frame
     belt_mm: float
@@ -57,13 +57,12 @@ class VisionPipeline:
         return self._belt is None or bool(self.tracker.seen())
 
     def warnings(self) -> dict[Fault, str]:
-        is_marked = self._belt and self._belt.marks.has_confirmed
-        holds = {Fault.BELT_MARKED: is_marked, Fault.UNEVEN_LIGHT: self._light.is_uneven}
-        return {fault: "" for fault in holds if holds[fault]}
+        marked = {Fault.BELT_MARKED: ""} if self._belt and self._belt.marks.has_confirmed else {}
+        return marked | {Fault.UNEVEN_LIGHT: ""} if self._light.is_uneven else marked
 
     def obstacles(self) -> list[Obstacle]:
         """It is the same list until something in it changes."""
-        self._obstacles = self._obstacles or self._occupancy.obstacles([*self.tracker.passed, *self.tracker.tracks])
+        self._obstacles = self._obstacles or self._occupancy.around(self.tracker.obstacles())
         return self._obstacles
 
     def forget_places(self) -> None:

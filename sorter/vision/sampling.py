@@ -18,7 +18,7 @@ class FrameSampler:
         self._looked_at_mm, self._looked_at_s, self._busy_at_s = 0.0, -math.inf, 0.0
 
     def wants(self, frame: Frame, position: Position, tracks: Iterable[Track]) -> bool:
-        """A frame is passed over if the next one will do."""
+        """Call it for every frame. One is passed over if the next one will do."""
         (self.previous, previous_mm), self._offered = self._offered, (frame, position.belt_mm)
         step_mm = abs(position.belt_mm - self._looked_at_mm) + abs(position.belt_mm - previous_mm)
         is_due = not 0 <= frame.time_s - self._looked_at_s < limits.LOOK_EVERY_S

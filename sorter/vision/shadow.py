@@ -12,45 +12,50 @@ import numpy as np
 
 from sorter.records import Array
 from sorter.vision import limits
+from sorter.vision.planes import LEVEL_ZERO, LEVELS_PER_LOG
 
 STEP = 4  # cells: where a shadow can fall is worked out this coarsely
 REACH = limits.LONGEST_SHADOW_CELLS // STEP
+TO_LEVEL_AND_TINTS = np.array([[0, 1, 0, 0], [1, -1, 0, LEVEL_ZERO], [0, -1, 1, LEVEL_ZERO]], float)
 SQUARE_3, WIDE_SQUARE = np.ones((3, 3), np.uint8), np.ones((limits.WIDE_SHADOW_CELLS,) * 2, np.uint8)
 
 
 class Shadow(NamedTuple):
-    """`look` is always the logarithm of a picture over its background, for each colour."""
-
     share: float = 0.0  # of the recent pictures of items had a wide shadow
-    look: tuple[float, ...] = (0.0, 0.0, 0.0)
+    look: tuple[float, ...] = (0.0, 0.0, 0.0)  # the logarithm of each colour in shadow, over that in the light
     way: tuple[float, ...] = (0.0, 0.0)  # in which it falls; the longer, the surer
 
-    @property
-    def is_known(self) -> bool:
-        return self.share > limits.SHADOWED_SHARE and math.hypot(*self.way) > limits.LEAST_SHADOW_WAY
-
-    def learned(self, look: Array, covered: Array) -> "Shadow":
+    def learned(self, difference_bgr: Array, covered: Array) -> "Shadow":
         """From one more picture with items in it."""
-        is_dark = (look[..., 1] < math.log(limits.SHADED_RATIO)).view(np.uint8) > covered
-        wide = cv2.erode(is_dark.view(np.uint8), WIDE_SQUARE, borderValue=0)
+        is_dark = difference_bgr[..., 1] < LEVEL_ZERO + round(LEVELS_PER_LOG * math.log(limits.SHADED_RATIO))
+        wide = cv2.erode((is_dark > covered).view(np.uint8), WIDE_SQUARE, borderValue=0)
         rate = limits.SHADOW_LEARNING_SHARE
         if cv2.countNonZero(wide) >= limits.LEAST_ITEM_CELLS:
-            cells_out = cv2.distanceTransform(1 - covered, cv2.DIST_L2, 3)
-            if (is_own := (wide > 0) & (cells_out < limits.LONGEST_SHADOW_CELLS / 2)).any():
-                share = self.share + rate * (1 - self.share)
-                down, right = (slope[is_own].mean() for slope in np.gradient(cells_out))
-                old, new = np.array([*self.look, *self.way]), np.array([*np.median(look[is_own], axis=0), right, down])
+            cells_out: Array = cv2.distanceTransform(1 - covered, cv2.DIST_L2, 3)
+            y, x = np.nonzero(wide)  # none lies at the rim of the picture
+            if (is_own := cells_out[y, x] < limits.LONGEST_SHADOW_CELLS / 2).any():
+                x, y, share = x[is_own], y[is_own], self.share + rate * (1 - self.share)
+                way = [(cells_out[y + down, x + right] - cells_out[y, x]).mean() for right, down in ((1, 0), (0, 1))]
+                look = (np.sort(difference_bgr[y, x], axis=0)[len(x) // 2] - float(LEVEL_ZERO)) / LEVELS_PER_LOG
+                old, new = np.array([*self.look, *self.way]), np.array([*look, *way])
                 mean = (old + rate / share * (new - old)).tolist()
                 return Shadow(share, tuple(mean[:3]), tuple(mean[3:]))
         return self._replace(share=self.share * (1 - rate))
 
-    def cells(self, look: Array, covered: Array) -> Array:
-        """Those that have a shadow's colour, and lie where an item or something out of view could cast it."""
-        off = cv2.blur(look, (3, 3)) - np.array(self.look, np.float32)
-        blue, green, red = cv2.split(off)
-        tint = np.maximum(np.abs(blue - green), np.abs(red - green))
-        is_alike = (np.abs(green) < limits.SHADOW_LEVEL_LOG) & (tint < limits.SHADOW_TINT_LOG)
-        alike = cv2.morphologyEx(cv2.medianBlur(is_alike.view(np.uint8), 5), cv2.MORPH_CLOSE, WIDE_SQUARE)
+    def taken_for_items(self, difference_bgr: Array, covered: Array) -> Array | None:
+        """The cells that have a shadow's colour, and lie where an item or something out of view could cast it.
+
+        None if too few of them are `covered` to matter.
+        """
+        if self.share < limits.SHADOWED_SHARE or math.hypot(*self.way) < limits.LEAST_SHADOW_WAY:
+            return None
+        middle = LEVELS_PER_LOG * TO_LEVEL_AND_TINTS[:, :3] @ self.look + LEVEL_ZERO
+        slack = LEVELS_PER_LOG * np.array([limits.SHADOW_LEVEL_LOG, limits.SHADOW_TINT_LOG, limits.SHADOW_TINT_LOG])
+        colours = cv2.transform(cv2.blur(difference_bgr, (3, 3)), TO_LEVEL_AND_TINTS)
+        alike = (cv2.blur(cv2.inRange(colours, middle - slack, middle + slack), (5, 5)) > 127).view(np.uint8)
+        if cv2.countNonZero(alike * covered) < limits.MOST_SPILL_CELLS:
+            return None
+        alike = np.asarray(cv2.morphologyEx(alike, cv2.MORPH_CLOSE, WIDE_SQUARE))
         casts = cv2.erode((covered > alike).view(np.uint8), WIDE_SQUARE)[::STEP, ::STEP].copy()
         casts[:, [0, -1]] = 1
         can_fall = cv2.resize(cv2.dilate(casts, self._cone()), covered.shape[::-1], interpolation=cv2.INTER_NEAREST)

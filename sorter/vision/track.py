@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from sorter.config.station import NEAR_AXIS
-from sorter.records import Array, Identification, Reason, Span, TrackedItem
+from sorter.records import Array, Identification, Obstacle, Reason, Span, TrackedItem
 from sorter.vision import limits
 from sorter.vision.crop import Scene
 from sorter.vision.detection import Detection
@@ -84,6 +84,10 @@ class Track:
     @property
     def span(self) -> Span:
         return Span(self.lead.place_mm, self.tail.place_mm)
+
+    @property
+    def obstacle(self) -> Obstacle:
+        return Obstacle(self.span, self.id, self.has_moved or self.spills)
 
     @property
     def is_real(self) -> bool:

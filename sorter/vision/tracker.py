@@ -4,12 +4,12 @@ The detector may see one item as two in some look, or two as one. A track outvot
 """
 
 import math
-from collections import Counter, deque
+from collections import Counter
 from itertools import count
 
 import cv2
 
-from sorter.records import Array, Position
+from sorter.records import Array, Obstacle, Position
 from sorter.vision import limits
 from sorter.vision.detection import Detection
 from sorter.vision.track import Glimpse, Track
@@ -21,7 +21,7 @@ Overlaps = dict[tuple[Track, Detection], float]  # in mm², of the expected and 
 class Tracker:
     def __init__(self, view: BeltView) -> None:
         self.tracks: list[Track] = []  # in view
-        self.passed: deque[Track] = deque()  # they still occupy the belt, and a belt that runs back returns them
+        self.passed: dict[Track, Obstacle] = {}  # they still occupy the belt, and a belt that runs back returns them
         self._view, self._ids, self._is_counted = view, count(1), False
         self._belt_mm = self._time_s = self._step_mm = 0.0
 
@@ -32,7 +32,7 @@ class Tracker:
         self._step_mm, self._belt_mm, self._time_s = abs(belt_mm - self._belt_mm), belt_mm, time_s
         for track in list(self.passed) if has_run_back else ():
             if track.ends_at(belt_mm)[0] < self._view.length_mm / 2:
-                self.passed.remove(track)
+                del self.passed[track]
                 self.tracks.append(track)
         tracks = list(self.tracks)
         overlaps = self._overlaps(tracks, detections)
@@ -69,15 +69,19 @@ class Tracker:
             if has_left and track.is_real:
                 track.has_moved |= track.has_vanished  # it was lifted off
                 track.early = []
-                self.passed.append(track)
+                self.passed[track] = track.obstacle
             if track.is_owed_a_record and (has_left or track.has_passed(self._view)):
+                track.spills |= any(_rides_with(other, track) for other in self.tracks)
                 reportable.append(track)
         return reportable
 
     def forget_oldest(self) -> float:
         """Returns the place up to which the belt's items are no longer known."""
-        oldest = [self.passed.popleft() for _ in range(len(self.passed) - limits.REMEMBERED_ITEMS)]
-        return max((track.span.tail_mm for track in oldest), default=-math.inf)
+        oldest = [self.passed.pop(track) for track in list(self.passed)[: -limits.REMEMBERED_ITEMS]]
+        return max((each.span.tail_mm for each in oldest), default=-math.inf)
+
+    def obstacles(self) -> list[Obstacle]:
+        return [*self.passed.values(), *(track.obstacle for track in self.tracks if track.is_real)]
 
     def seen(self) -> list[Track]:
         """Those that were not missed in the last look."""
@@ -255,3 +259,9 @@ class Tracker:
             track.hits = max(track.hits, limits.SURE_HITS)  # it was seen at every chance, however few there were
         track.misses += 1
         track.has_vanished |= abs(back_mm + front_mm) / 2 < limits.VANISHES_BEFORE_VIEWS * self._view.length_mm
+
+
+def _rides_with(faint: Track, track: Track) -> bool:
+    """Something beside it that is too faint for a record of its own. This record then speaks for both."""
+    is_beside = faint.span.lead_mm < track.span.tail_mm and track.span.lead_mm < faint.span.tail_mm
+    return is_beside and faint.hits >= limits.SURE_HITS and not faint.is_sure

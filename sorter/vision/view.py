@@ -15,7 +15,8 @@ from sorter.errors import BadInputError
 from sorter.records import Array
 from sorter.vision.lens import distorted, undistorted
 
-CELLS = 18_000  # in the rectified picture: enough to outline a carton, and few enough to take a fraction of a ms
+CELLS = 17_000  # in the rectified picture: enough to outline a carton, and few enough to take a fraction of a ms
+STRIDE_CELLS = 16  # the detector works on whole multiples of this
 MIN_CELL_PX = 2
 NOMINAL_LENGTH_MM = 1000
 AMPLE_PX = 300  # for a crop's long side: more than any shipped recipe reads
@@ -41,8 +42,12 @@ class BeltView:
         parallax: float,
         camera_height_mm: float | None = None,
         lens: Lens | None = None,
+        columns: int | None = None,
     ) -> None:
-        """`parallax` is how far the top of the tallest carton is displaced, for each mm from the middle."""
+        """`parallax` is how far the top of the tallest carton is displaced, for each mm from the middle.
+
+        `columns` of cells are given only to match a recording.
+        """
         self.corners_px = np.array(corners_px, np.float32)
         if cv2.contourArea(self.corners_px, oriented=True) > 0:  # or every face would be read in a mirror
             self.corners_px = self.corners_px[[1, 0, 3, 2]]
@@ -56,7 +61,7 @@ class BeltView:
 
         seen_width_mm = width_mm * (1 + parallax)  # a tall carton at the side leans out over the rail
         cell_mm = max(math.sqrt(length_mm * seen_width_mm / CELLS), MIN_CELL_PX * self.mm_per_px)
-        self.columns = max(16, round(length_mm / cell_mm))
+        self.columns = columns or STRIDE_CELLS * max(1, round(length_mm / cell_mm / STRIDE_CELLS))
         self.cell_mm = length_mm / self.columns
         self.rows = max(16, round(seen_width_mm / self.cell_mm))
         self._first_cell_mm = -(np.array([self.columns, self.rows], np.float32) - 1) / 2 * self.cell_mm
@@ -64,9 +69,9 @@ class BeltView:
         self.cells_px = self.to_px(self.cells_to_mm(cells))
 
     @classmethod
-    def measured(cls, belt: BeltConfig) -> Self:
+    def measured(cls, belt: BeltConfig, columns: int | None = None) -> Self:
         parallax = belt.tallest_carton_mm / belt.camera_height_mm
-        return cls(belt.corners_px, belt.length_mm, belt.width_mm, parallax, belt.camera_height_mm, belt.lens)
+        return cls(belt.corners_px, belt.length_mm, belt.width_mm, parallax, belt.camera_height_mm, belt.lens, columns)
 
     @classmethod
     def unmeasured(cls, corners_px: Sequence[Point]) -> Self:

@@ -22,7 +22,7 @@ from sorter.training.detector.paint import (
     shifted,
     soft_mask,
 )
-from sorter.vision.detector import NetworkInput
+from sorter.vision.planes import NetworkInput
 
 RIM_SHARE, RIM_CELLS = 0.33, (1.0, 5.0)  # an item's core is what lies this share of its half width inside its edge
 
@@ -34,7 +34,7 @@ class Example(NamedTuple):
 
 def draw_example(rng: Generator, shape: Shape) -> Example:
     picture_bgr, background_bgr, gain_bgr, cover = draw_scene(rng, shape)
-    return Example(NetworkInput(background_bgr).planes(picture_bgr, gain_bgr), _answer(cover))
+    return Example(NetworkInput(background_bgr).planes(picture_bgr, gain_bgr).stacked(), _answer(cover))
 
 
 def draw_scene(rng: Generator, shape: Shape) -> tuple[Array, Array, Array, Cover]:

@@ -3,7 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sorter.vision.detector import BLOCK_CELLS, LEVEL_ZERO, MAPS, PLANES
+from sorter.vision.detector import BLOCK_CELLS, MAPS
+from sorter.vision.planes import LEVEL_ZERO, PLANES
 
 
 def _layer(inputs: int, outputs: int, side: int = 3, stride: int = 1, dilation: int = 1) -> nn.Module:
