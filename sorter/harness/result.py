@@ -130,10 +130,13 @@ class Ride:
             pairs += [pair for pair in near if pair[0] < rows[number]["length_mm"] / 2 + is_rough * 0.7 * self._view_mm]
         records: dict[Carton, Row] = {}
         used = set()
-        for _, number, index in sorted(pairs, key=lambda pair: (not rows[pair[1]]["product"], pair)):
-            if cartons[index] not in records and (number not in used or rows[number]["reason"] == Reason.TOUCHING):
-                records[cartons[index]] = rows[number]
-                used.add(number)
+        pairs.sort(key=lambda pair: (not rows[pair[1]]["product"], pair))
+        for may_share in (False, True):  # cartons that touch share a record only if there is none to spare
+            for _, number, index in pairs:
+                is_free = number not in used or (may_share and rows[number]["reason"] == Reason.TOUCHING)
+                if is_free and cartons[index] not in records:
+                    records[cartons[index]] = rows[number]
+                    used.add(number)
         return records, [(rows[number], nearest[number]) for number in range(len(rows)) if number not in used]
 
     def seen(self) -> list[Carton]:

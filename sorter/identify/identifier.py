@@ -15,7 +15,12 @@ from sorter.records import Array, Identification, Reason, TrackedItem
 from sorter.vision.crop import Crop
 from sorter.vision.view import cut_out
 
-HALVES_XY = [CORNERS * size + corner for size in ((1, 0.5), (0.5, 1)) for corner in ((0, 0), np.subtract(1, size))]
+
+def _both_ends(*sizes: tuple[float, float]) -> list[Array]:
+    return [np.asarray(CORNERS * size + corner, np.float32) for size in sizes for corner in (0, np.subtract(1, size))]
+
+
+HALVES_XY, ENDS_XY = _both_ends((1, 0.5), (0.5, 1)), _both_ends((1, 0.4), (1, 0.6))
 
 
 class Answer(NamedTuple):
@@ -103,6 +108,9 @@ class Identifier:
         if crop.number or result.reason is not Reason.UNKNOWN or result.evidence.differences:  # it has one face's print
             return None
         # Two cartons that lie squarely together have the outline of one.
-        halves = [half for axis in (0, 1) for half in np.array_split(crop.image_bgr, 2, axis)]
-        known = (self.recogniser.look(half, in_haste=True).margin >= 0 for half in halves)
-        return next((half_xy for half_xy, is_known in zip(HALVES_XY, known, strict=True) if is_known), None)
+        size_px = np.array(crop.image_bgr.shape[1::-1], np.float32)
+        is_long = crop.sides_mm[0] > limits.PAIR_ASPECT * crop.sides_mm[1]
+        for part_xy in HALVES_XY + ENDS_XY * is_long:
+            if self.recogniser.look(cut_out(crop.image_bgr, part_xy * size_px - 0.5), in_haste=True).margin >= 0:
+                return part_xy
+        return None

@@ -9,7 +9,7 @@ import numpy as np
 from sorter.records import Array
 from sorter.vision import limits
 from sorter.vision.detector import Detections, Detector
-from sorter.vision.planes import NetworkInput, Planes
+from sorter.vision.planes import DARK_LEVELS, NetworkInput, Planes
 from sorter.vision.shadow import Shadow
 
 BLOCK_CELLS = 6  # the light is judged on blocks of this side, in which noise and pattern average out
@@ -52,11 +52,12 @@ class BeltModel:
         The first guess has ghosts of items in it. The detector sees through most, and each round leaves out what
         it found.
         """
-        stack = np.stack(pictures_bgr)
+        downs = (cls.of(pictures_bgr[0]).follow_sway(each) for each in pictures_bgr)
+        stack = np.stack([_shifted(each, -down) for each, down in zip(pictures_bgr, downs, strict=True)])
         model = cls._first_guess(stack, detector)
         for _ in range(LEARNING_ROUNDS):
             total, count = np.zeros(stack.shape[1:], np.float32), np.zeros(stack.shape[1:3], np.float32)
-            for picture_bgr in pictures_bgr:
+            for picture_bgr in stack:
                 model.judge_light(picture_bgr)
                 model.detect(picture_bgr, detector)
                 cv2.accumulate(picture_bgr / model.gain_bgr, total, model.background.bare)
@@ -97,6 +98,18 @@ class BeltModel:
     def lit_bgr(self) -> Array:
         """The background in the light of the last look."""
         return np.asarray(cv2.transform(self.background.picture_bgr, np.diag(self.gain_bgr)))
+
+    def follow_sway(self, picture_bgr: Array) -> int:
+        """Shifts the background across the belt, to where the lines along it are now. Returns by how many cells."""
+        now, usual = (_line_profile(each) for each in (picture_bgr, self.background.picture_bgr))
+        reach = min(limits.MOST_SWAY_CELLS, len(now) // 8)
+        inner = np.s_[reach : len(now) - reach]
+        errors = [np.abs(now - np.roll(usual, down))[inner].mean() for down in range(-reach, reach + 1)]
+        if min(errors) >= limits.SWAY_GAIN_SHARE * errors[reach]:
+            return 0
+        down = int(np.argmin(errors)) - reach
+        self._take(self.background._replace(picture_bgr=_shifted(self.background.picture_bgr, down)))
+        return down
 
     def judge_light(self, picture_bgr: Array) -> None:
         ratios = self._ratios = (_blocks(picture_bgr) + np.float32(0.5)) / self._blocks_bgr
@@ -146,6 +159,15 @@ class BeltModel:
         self._input = NetworkInput(background.picture_bgr)
         self._blocks_bgr = _blocks(background.picture_bgr) + np.float32(0.5)
         self._mean_bgr = np.array(cv2.mean(background.picture_bgr)[:3])
+
+
+def _line_profile(picture_bgr: Array) -> Array:
+    """The steps in brightness from row to row, along the whole view."""
+    return np.diff(np.log(cv2.reduce(picture_bgr, 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F)[:, 0, 1] + DARK_LEVELS))
+
+
+def _shifted(picture: Array, down: int) -> Array:
+    return np.asarray(picture[(np.arange(len(picture)) - down).clip(0, len(picture) - 1)])
 
 
 def _blocks(picture: Array) -> Array:

@@ -100,10 +100,14 @@ class Crop:
         view = self._view
         top_mm = self.to_mm(face_xy + 2 * limits.FACE_SLACK_SHARE * (face_xy - face_xy.mean(axis=0)))
         # Walls reach from the top towards the axis. With no calibration, only the detector can tell where they are.
-        is_calibrated = view.camera_height_mm is not None
-        hull_mm = cv2.convexHull(np.vstack([top_mm, top_mm * (1 - view.parallax)]))
-        outside = np.ones((view.rows, view.columns), np.uint8)
-        cv2.fillConvexPoly(outside, np.rint(view.mm_to_cells(hull_mm)).astype(np.int32), 0)
-        beyond = cv2.distanceTransform(outside, cv2.DIST_L2, 3) > limits.SPILL_BEYOND_CELLS
-        own = detection.mask(view) & (is_calibrated or self._scene.tops)
-        return int(np.count_nonzero(beyond & own)) / limits.MOST_SPILL_CELLS
+        mask = detection.mask(view)
+        cells = self._beyond(top_mm, mask * self._scene.tops)
+        if view.camera_height_mm is not None:
+            cells = max(cells, self._beyond(np.vstack([top_mm, top_mm * (1 - view.parallax)]), mask))
+        return cells / limits.MOST_SPILL_CELLS
+
+    def _beyond(self, points_mm: Array, mask: Array) -> int:
+        """How many of the mask's cells lie well outside the hull of those points."""
+        hull = np.rint(self._view.mm_to_cells(cv2.convexHull(points_mm))).astype(np.int32)
+        outside = cv2.fillConvexPoly(mask.copy(), hull, 0)
+        return cv2.countNonZero(cv2.polylines(outside, [hull], True, 0, 2 * limits.SPILL_BEYOND_CELLS))

@@ -66,6 +66,7 @@ def detections_in(covered: Array, item: Array, core: Array, view: BeltView) -> I
             yield Detection.of([outline] if len(parts) > 1 else parts, view, group, all(are_faint), is_divided)
             continue
         for part, is_faint in zip(parts, are_faint, strict=True):
+            is_faint |= cv2.contourArea(part) < limits.SCRAP_SHARE * max(map(cv2.contourArea, parts))
             yield Detection.of([part], view, group, is_faint, len(parts) == 1 and _is_stack(part))
         rest = cv2.morphologyEx(inside - sum(masks), cv2.MORPH_OPEN, FAINT_SQUARE, borderValue=0)
         for part in _contours(rest, left, top):

@@ -105,6 +105,8 @@ class VisionPipeline:
 
     def _check_camera(self, frame: Frame, sample: Sample) -> Fault | None:
         if self._belt:
+            if not self.position.is_counted:  # as in a video; a station's camera is fixed
+                self._belt.model.follow_sway(sample.cells_bgr)
             self._belt.model.judge_light(sample.cells_bgr)
         light, has_items = self._belt.model.light if self._belt else 1, bool(self.tracker.seen())
         fault = self._light.check(sample.cells_bgr, light, has_items, frame.time_s)

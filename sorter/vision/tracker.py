@@ -63,7 +63,8 @@ class Tracker:
         half_mm, reportable = self._view.length_mm / 2, []
         for track in list(self.tracks):
             back_mm, front_mm = track.ends_at(self._belt_mm)
-            has_left = back_mm > half_mm
+            # An estimated position may stand still once the last item is out of sight.
+            has_left = back_mm > half_mm or bool(track.misses and not (self._is_counted or track.detection.shows_front))
             if has_left or (front_mm < -half_mm and not (self._is_counted and track.crossed_s is not None)):
                 self.tracks.remove(track)  # if it has run back, it will come again
             if has_left and track.is_real:
@@ -71,7 +72,7 @@ class Tracker:
                 track.early = []
                 self.passed[track] = track.obstacle
             if track.is_owed_a_record and (has_left or track.has_passed(self._view)):
-                track.spills |= any(_rides_with(other, track) for other in self.tracks)
+                track.spills |= self._is_counted and any(_rides_with(other, track) for other in self.tracks)
                 reportable.append(track)
         return reportable
 
