@@ -50,8 +50,6 @@ class EmptyBelt:
         """From the look that was just detected and tracked. Returns the tracks that have become background."""
         cells_bgr, belt_mm, time_s = sample
         model, earlier_bgr = self.model, (self._earlier or [cells_bgr])[0]
-        if self._marked is not None:
-            self.marks.renew(self._marked, 1 - covered, cells_bgr, model.lit_bgr, belt_mm)
         for track in seen:
             if track.nearest[1] == time_s and track.detection.is_whole:
                 self._at_middle[track] = track.last, cells_bgr, model.background.picture_bgr, model.gain_bgr

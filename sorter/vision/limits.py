@@ -124,6 +124,8 @@ JOSTLED_VIEWS: Final = 0.025  # an item in a pile moves this much
 LONGEST_JAM_STEP_VIEWS: Final = 0.125  # with more belt between looks, evenly spaced cartons can seem to stand still
 PILE_LENGTH_VIEWS: Final = 0.5  # at start-up: a bracket is shorter
 PILE_WIDTH_CELLS: Final = 13  # and a rail is narrower
+PILE_EDGE_LEVELS: Final = 35  # more than a pattern that rides leaves in the median
+PILE_EDGE_SHARE: Final = 0.1  # of a pile lies at such an edge
 PILE_STILL_SHARE: Final = 0.5  # of the cells that were ever covered stay covered; a train of cartons leaves gaps
 
 # A camera that has shifted. Pixels are those of a picture in which the view is about 640 long.

@@ -15,6 +15,7 @@ from sorter.vision import limits
 from sorter.vision.planes import DARK_LEVELS
 from sorter.vision.view import BeltView
 
+Window = tuple[slice, slice]
 SLACK = limits.MARK_SLACK_CELLS
 SLACK_SQUARE, SQUARE_3 = np.ones((2 * SLACK + 1,) * 2, np.uint8), np.ones((3, 3), np.uint8)
 
@@ -26,11 +27,11 @@ class Mark(NamedTuple):
     returns: int = 0
 
     @classmethod
-    def cut(cls, look: Array, mask: Array, belt_mm: float, view: BeltView, returns: int = 0) -> Self:
+    def cut(cls, look: Array, mask: Array, belt_mm: float, view: BeltView) -> Self:
         left, top, width, height = cv2.boundingRect(mask)
         box = np.s_[top : top + height, left : left + width]
         inside = np.pad(look[box] * mask[box][..., None], ((SLACK, SLACK), (SLACK, SLACK), (0, 0)))
-        return cls(belt_mm - (left - SLACK) * view.cell_mm, top - SLACK, inside, returns)
+        return cls(belt_mm - (left - SLACK) * view.cell_mm, top - SLACK, inside)
 
     @property
     def mask(self) -> Array:
@@ -51,6 +52,29 @@ def look_of(picture_bgr: Array, belt_bgr: Array) -> Array:
 def _bold(look: Array) -> Array:
     """1 where it is unlike the belt."""
     return np.asarray(cv2.inRange(look, (-limits.BOLD_LOG,) * 3, (limits.BOLD_LOG,) * 3) == 0).view(np.uint8)
+
+
+def _showing(mark: Mark, part: Window, seen: Array) -> Array:
+    """The cells near it that have its colours. The cells fall on other parts of its print on each lap."""
+    least, most = cv2.erode(mark.look, SLACK_SQUARE)[part], cv2.dilate(mark.look, SLACK_SQUARE)[part]
+    unshaded = seen + (least - seen).max(axis=2, keepdims=True).clip(0, limits.DEEPEST_SHADOW_LOG)
+    fits = cv2.medianBlur(cv2.inRange(unshaded, least - limits.SAME_LOOK_LOG, most + limits.SAME_LOOK_LOG), 3)
+    near_bold = cv2.dilate(cv2.medianBlur(_bold(seen) * _bold(unshaded), 3), SQUARE_3)
+    return np.asarray((fits > 0) * near_bold * cv2.dilate(mark.mask, SLACK_SQUARE)[part])
+
+
+def _is_back(mark: Mark, part: Window, seen: Array, own: Array) -> bool:
+    off = np.abs(np.subtract(cv2.mean(seen, own), cv2.mean(mark.look[part], own))).max()
+    return bool(own.sum() > limits.MARK_SEEN_SHARE * mark.mask.sum() and off < limits.SAME_LOOK_LOG)
+
+
+def _offset(mark: Mark, seen: Array, own: Array) -> tuple[int, int]:
+    """Cells to the right and down from where it was expected. A mark that is partly hidden cannot tell."""
+    if seen.shape != mark.look.shape or own.sum() < limits.MARK_PART_SHARE * mark.mask.sum():
+        return 0, 0
+    inner = np.s_[SLACK:-SLACK, SLACK:-SLACK]
+    right, down = cv2.minMaxLoc(cv2.matchTemplate(seen, mark.look[inner], cv2.TM_SQDIFF, mask=mark.mask[inner]))[2]
+    return right - SLACK, down - SLACK
 
 
 def _is_multiple(length: int, other: int) -> bool:
@@ -83,45 +107,32 @@ class BeltMarks:
         self.loop = Loop(tuple(marks), self._likely_lengths_mm())
 
     def find(self, picture_bgr: Array, belt_bgr: Array, belt_mm: float) -> Array | None:
-        """1 in each cell that shows a mark, in light or in shadow. None if none is due.
-
-        Where enough of a mark shows to be sure, the number of its returns is added.
-        """
-        if not (due := list(self._due(belt_mm))):
+        """1 in each cell that shows a mark, in light or in shadow. None if none is due."""
+        before_mm, self._checked_at_mm = self._checked_at_mm, max(belt_mm, self._checked_at_mm)
+        if not (due := sorted(self._due(belt_mm), key=lambda each: (-each[0].returns, -each[0].look.size))):
             return None
-        shown = np.zeros(picture_bgr.shape[:2], np.uint8)
+        shown, renewed = np.zeros((2, *picture_bgr.shape[:2]), np.uint8)
         for mark, column in due:
             window, part = self._overlap(mark, column)
-            # The colours that it has close by, since the cells fall on other parts of its print on each lap.
-            least, most = cv2.erode(mark.look, SLACK_SQUARE)[part], cv2.dilate(mark.look, SLACK_SQUARE)[part]
             seen = look_of(picture_bgr[window], belt_bgr[window])
-            unshaded = seen + (least - seen).max(axis=2, keepdims=True).clip(0, limits.DEEPEST_SHADOW_LOG)
-            fits = cv2.medianBlur(cv2.inRange(unshaded, least - limits.SAME_LOOK_LOG, most + limits.SAME_LOOK_LOG), 3)
-            near_bold = cv2.dilate(cv2.medianBlur(_bold(seen) * _bold(unshaded), 3), SQUARE_3)
-            is_shown = (fits > 0) * near_bold * cv2.dilate(mark.mask, SLACK_SQUARE)[part]
-            own = is_shown * mark.mask[part]
-            off = np.abs(np.subtract(cv2.mean(seen, own), cv2.mean(mark.look[part], own))).max()
-            is_sure = own.sum() > limits.MARK_SEEN_SHARE * mark.mask.sum() and off < limits.SAME_LOOK_LOG
-            returns = is_sure * min(mark.returns + 1, limits.MARK_RETURNS)
-            np.maximum(shown[window], is_shown * np.uint8(1 + returns), out=shown[window])
-        return shown
+            shown[window] |= (cells := _showing(mark, part, seen))
+            past_middle_mm = (column + (mark.look.shape[1] - self._view.columns) / 2) * self._view.cell_mm
+            own = cells * mark.mask[part]
+            is_passing = 0 <= past_middle_mm < belt_mm - before_mm + self._view.cell_mm
+            is_new_lap = belt_mm - mark.place_mm > self._view.length_mm
+            if is_passing and is_new_lap and _is_back(mark, part, seen, own):
+                is_copy = (own & renewed[window]).sum() > limits.MARK_PART_SHARE * own.sum()
+                renewed[window] |= own
+                self._renew(mark, is_copy, belt_mm - column * self._view.cell_mm, _offset(mark, seen, own))
+        return np.asarray(shown)
 
-    def renew(self, shown: Array, bare: Array, picture_bgr: Array, belt_bgr: Array, belt_mm: float) -> None:
-        """Takes each mark afresh as it passes the middle, which follows a belt that wanders and a label that wears."""
-        before_mm, self._checked_at_mm = self._checked_at_mm, max(belt_mm, self._checked_at_mm)
-        before_mm = max(before_mm, belt_mm - limits.REST_STEP_VIEWS * self._view.length_mm)
-        if (box := cv2.boundingRect(shown))[2] == 0 or belt_mm <= before_mm:
-            return
-        look, window = np.zeros_like(belt_bgr), np.s_[box[1] : box[1] + box[3], box[0] : box[0] + box[2]]
-        look[window] = look_of(picture_bgr[window], belt_bgr[window])
-        solid = cv2.morphologyEx(cv2.medianBlur(_bold(look) * bare * (shown > 1), 3), cv2.MORPH_CLOSE, SQUARE_3)
-        solid = cv2.morphologyEx(solid, cv2.MORPH_OPEN, SQUARE_3)  # or it would creep along a belt's own pattern
-        count, numbers, stats, middles = cv2.connectedComponentsWithStats(solid)
-        for number in range(1, count):
-            past_middle_mm = (middles[number, 0] - self._view.columns / 2) * self._view.cell_mm
-            if 0 <= past_middle_mm < belt_mm - before_mm and stats[number, cv2.CC_STAT_AREA] >= limits.LEAST_MARK_CELLS:
-                mask = np.asarray(numbers == number).view(np.uint8)
-                self.add(Mark.cut(look, mask, belt_mm, self._view, int(shown[mask > 0].max()) - 1))
+    def _renew(self, mark: Mark, is_copy: bool, place_mm: float, offset: tuple[int, int]) -> None:
+        """It has come round. Its new place follows a belt that wanders."""
+        if not is_copy:
+            right, down = offset
+            self.add(Mark(place_mm - right * self._view.cell_mm, mark.row + down, mark.look, mark.returns + 1))
+        if mark.returns:  # the first return may have been that of a twin, at a wrong guess of the length
+            self.loop = self.loop._replace(marks=tuple(each for each in self.loop.marks if each is not mark))
 
     def forget_old(self, belt_mm: float) -> None:
         """One that has missed some laps has been cleaned off."""
@@ -169,11 +180,11 @@ class BeltMarks:
             width_mm, columns = mark.look.shape[1] * self._view.cell_mm, set()
             for length_mm in self.loop.lengths_mm:
                 laps, x_mm = divmod(belt_mm + width_mm - mark.place_mm, length_mm)
-                if 0 < laps <= limits.MARK_MISSED_LAPS:
+                if (0 if mark.returns else 1) <= laps <= limits.MARK_MISSED_LAPS:
                     columns.add(round((x_mm - width_mm) / self._view.cell_mm))
             yield from ((mark, each) for each in columns if -mark.look.shape[1] < each < self._view.columns)
 
-    def _overlap(self, mark: Mark, column: int) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
+    def _overlap(self, mark: Mark, column: int) -> tuple[Window, Window]:
         """The cells of the view that it covers from that column on, and the same cells of the mark."""
         top, bottom = max(mark.row, 0), min(mark.row + mark.look.shape[0], self._view.rows)
         left, right = max(column, 0), min(column + mark.look.shape[1], self._view.columns)

@@ -50,9 +50,15 @@ class StartUp:
         covered = []
         for each in last:  # against a plain background, since the pile is in every picture
             plain = np.full_like(each.cells_bgr, np.median(each.cells_bgr[::4, ::4], axis=(0, 1)))
-            covered.append(BeltModel.of(plain).detect(each.cells_bgr, self._detector).covered)
+            found = BeltModel.of(plain).detect(each.cells_bgr, self._detector).found
+            masks = [item.mask(self._view) for item in found if not item.is_faint]
+            covered.append(np.max([np.zeros_like(plain[..., 0]), *masks], axis=0))
         always, ever = np.min(covered, axis=0), np.max(covered, axis=0)
         bodies = cv2.morphologyEx(always, cv2.MORPH_OPEN, np.ones((limits.PILE_WIDTH_CELLS,) * 2, np.uint8))
-        is_still = always.sum() > limits.PILE_STILL_SHARE * ever.sum()
+        # A stripe of the belt can pass for a long item, but it shows no edges that stand across the belt.
+        usual_bgr = cv2.blur(np.median([each.cells_bgr for each in last], axis=0), (5, 5))
+        across = np.abs(usual_bgr - np.roll(usual_bgr, 4, axis=1)).max(axis=2) > limits.PILE_EDGE_LEVELS
+        has_edges = (across * bodies).sum() > limits.PILE_EDGE_SHARE * bodies.sum()
+        is_still = has_edges and always.sum() > limits.PILE_STILL_SHARE * ever.sum()
         self._has_seen_jam = bool(is_still and bodies.any(axis=0).mean() > limits.PILE_LENGTH_VIEWS)
         return self._has_seen_jam

@@ -62,6 +62,7 @@ class Track:
     lead: End = field(default_factory=lambda: End(-1))
     tail: End = field(default_factory=lambda: End(+1))
     crossed_s: float | None = None
+    would_have_crossed_s: float | None = None  # for one that was first seen past the middle
     nearest: tuple[float, float] = (math.inf, 0.0)  # to the middle of the view: mm, and when
     size_mm: tuple[float, float] | None = None  # from a crop
     crops_left: int = len(limits.CROPS_AT_VIEWS)
@@ -69,7 +70,7 @@ class Track:
     contact_votes: int = 0  # looks in which it touched something, less those in which it lay alone
     spills: bool = False  # there is more to it than the face that was identified
     has_one_face: bool = False  # a known face was found to cover it
-    divided_votes: int = 0  # two for each look in which it seemed to be several items, less one for each other
+    divided_votes: int = 0  # looks in which it seemed to be several items, less the others
     unevenness_log: float = 0.0  # of the light on it, if that may be why it has no name
     has_appeared_late: bool = False  # on belt that had just been seen bare, so one look is not believed
     has_ridden: bool = False
@@ -92,7 +93,8 @@ class Track:
     @property
     def is_real(self) -> bool:
         """False for what flickered. At a low frame rate an item is seen seldom, but never missed."""
-        return self.hits >= limits.SURE_HITS or (self.misses == 0 and self.hits > self.has_appeared_late)
+        is_believed = not self.has_appeared_late or (self.hits > 1 and self.sure_hits > 0)
+        return self.hits >= limits.SURE_HITS or (self.misses == 0 and is_believed)
 
     @property
     def is_sure(self) -> bool:
@@ -108,7 +110,7 @@ class Track:
         """When its middle crossed that of the view, or else when it was nearest to there."""
         if self.first_whole is None and self.lead.crossed_s is not None and self.tail.crossed_s is not None:
             return (self.lead.crossed_s + self.tail.crossed_s) / 2
-        return self.nearest[1] if self.crossed_s is None else self.crossed_s
+        return next(each for each in (self.crossed_s, self.would_have_crossed_s, self.nearest[1]) if each is not None)
 
     @property
     def is_owed_a_record(self) -> bool:
@@ -166,7 +168,7 @@ class Track:
         slip_mm = limits.SLIP_VIEWS * view.length_mm
         self.has_ridden |= min(self.advances_mm(self.first), default=0) > slip_mm
         if detection.is_whole and not detection.is_faint:
-            self.divided_votes += 2 if detection.is_divided else -1
+            self.divided_votes += 1 if detection.is_divided else -1
             self.first_whole, self.last_whole = self.first_whole or self.last, self.last
             # Its top, being nearer the camera, may seem to run faster than the belt.
             travel_mm, advances_mm = belt_mm - self.first_whole.belt_mm, self.advances_mm(self.first_whole)

@@ -4,10 +4,11 @@ The detector may see one item as two in some look, or two as one. A track outvot
 """
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from itertools import count
 
 import cv2
+import numpy as np
 
 from sorter.records import Array, Obstacle, Position
 from sorter.vision import limits
@@ -22,6 +23,7 @@ class Tracker:
     def __init__(self, view: BeltView) -> None:
         self.tracks: list[Track] = []  # in view
         self.passed: dict[Track, Obstacle] = {}  # they still occupy the belt, and a belt that runs back returns them
+        self._looks: deque[tuple[float, float]] = deque(maxlen=view.columns)  # belt position and time
         self._view, self._ids, self._is_counted = view, count(1), False
         self._belt_mm = self._time_s = self._step_mm = 0.0
 
@@ -30,6 +32,8 @@ class Tracker:
         belt_mm, self._is_counted = position.belt_mm, position.is_counted
         recent, has_run_back = self.seen(), self._is_counted and belt_mm < self._belt_mm
         self._step_mm, self._belt_mm, self._time_s = abs(belt_mm - self._belt_mm), belt_mm, time_s
+        if not self._looks or belt_mm > self._looks[-1][0] + self._view.cell_mm:
+            self._looks.append((belt_mm, time_s))
         for track in list(self.passed) if has_run_back else ():
             if track.ends_at(belt_mm)[0] < self._view.length_mm / 2:
                 del self.passed[track]
@@ -235,6 +239,9 @@ class Tracker:
         glimpse = Glimpse(self._belt_mm, detection)
         track = Track(next(self._ids), glimpse, glimpse)
         track.has_appeared_late = detection.back_mm - self._step_mm > -limits.ENTERING_VIEWS * self._view.length_mm
+        if self._is_counted and (past_mm := (detection.back_mm + detection.front_mm) / 2) > 0:
+            places_mm, times_s = zip(*self._looks, strict=True)
+            track.would_have_crossed_s = float(np.interp(self._belt_mm - past_mm, places_mm, times_s))
         # What has parted from another item has ridden with it, and has crossed the middle if it lies beyond.
         for (parent, part), mm2 in overlaps.items():
             if part is detection and mm2 > limits.PART_SHARE * detection.area_mm2 and parent.has_ridden:
