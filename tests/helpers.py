@@ -51,7 +51,8 @@ def refusal(*arguments):
 
 
 def make_line(scenario="standard", seed=1, **changes):
-    return Line(load_scenario(scenario, overlaid(SMALL_FRAMES, changes)), drawn_catalogue(), seed)
+    scenario = load_scenario(scenario, overlaid(SMALL_FRAMES, changes))
+    return Line(scenario, drawn_catalogue(scenario.feed.goods), seed)
 
 
 def make_run(recogniser, scenario="standard", seed=1, **changes):

@@ -101,11 +101,11 @@ def test_examples_follow_from_their_seed_and_label_what_was_drawn():
 
 def test_a_short_training_learns_and_its_export_agrees_with_it():
     torch = pytest.importorskip("torch")
-    from sorter.training.detector.train import batches, loss_of, to_onnx, train
+    from sorter.training.detector.train import Stage, batches, loss_of, to_onnx, train
 
     with torch.compiler.set_stance("force_eager"):
-        untrained, network = train(seed=1, steps=1), train(seed=1, steps=80)
-    planes, answers = next(batches(seed=2, steps=1))
+        untrained, network = train(1, []).eval(), train(1, [Stage(60, 0.003, 0), Stage(30, 0.003, 0.5)])
+    planes, answers = next(batches(2, Stage(1, 0, 0)))
     with torch.no_grad():
         assert loss_of(network(planes), answers) < 0.8 * loss_of(untrained(planes), answers)
         cells = VIEW.cells(belt(1))[:96, :144]

@@ -104,7 +104,7 @@ def test_a_bracket_that_is_fitted_later_captures_no_bag(recogniser):
 
 
 def test_a_belt_that_is_never_empty_has_each_round_item_once_and_none_touching(recogniser):
-    feed = {"goods": "produce", "first_mm": -400, "gap_mm": [15, 30], "strangers": 0}
+    feed = {"goods": "produce", "first_mm": 0, "gap_mm": [15, 30], "strangers": 0}
     run, result, _ = run_line(recogniser, cartons=40, feed=feed, belt={"width_mm": 160, "speed_mm_s": 600})
     assert_one_record_each(result)
     assert "touching" not in {outcome.reason for outcome in run.outcomes}

@@ -1,7 +1,8 @@
 """Gives each tracked item its identification, from the crops that were taken of it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import NamedTuple
 
 import cv2
@@ -73,10 +74,10 @@ class Identifier:
         self._findings = {item_id: each for item_id, each in self._findings.items() if item_id in item_ids}
 
     def _second_look(self, crop: Crop, first: CropResult, findings: Findings, scale: Scale | None) -> CropResult:
-        """Tries whether the light or the camera is to blame. More tries need more proof, so it must pass with ease."""
-        if first.reason is not Reason.DAMAGED and not first.evidence.differences:  # it is like no template
+        """Tries whether the outline, light or camera is to blame. With more tries, it must pass with ease."""
+        if first.face_xy is None or first.correlation < limits.LEAST_CORRELATION:  # it is like no template
             return first
-        restored = (self.recogniser.look(image_bgr, scale, in_haste=True) for image_bgr in crop.restored())
+        restored = chain(self._recut(crop, first.face_xy), self._restored(crop, first, scale))
         best = next((each for each in restored if each.passes_easily), None)
         if best is None and first.reason is Reason.DAMAGED:
             best = self._darkest(crop, first, findings, scale)
@@ -84,6 +85,17 @@ class Identifier:
             return first
         findings.results = [best, *(each for each in findings.results if each.product)]
         return best
+
+    def _recut(self, crop: Crop, face_xy: Array) -> Iterator[CropResult]:
+        """Where the template was found, if the outline has missed a part of the face or taken in a wall."""
+        if np.abs(np.abs(face_xy - 0.5) - 0.5).max() > limits.RECUT_SHARE:
+            image_bgr, sides_mm = crop.recut(face_xy)
+            scale = Scale(*sides_mm, crop.camera_height_mm) if crop.camera_height_mm else None
+            yield replace(self.recogniser.look(image_bgr, scale, in_haste=True), face_xy=face_xy)
+
+    def _restored(self, crop: Crop, first: CropResult, scale: Scale | None) -> Iterator[CropResult]:
+        for image_bgr in crop.restored() if first.reason is Reason.DAMAGED or first.evidence.differences else ():
+            yield self.recogniser.look(image_bgr, scale, in_haste=True)
 
     def _darkest(self, crop: Crop, result: CropResult, findings: Findings, scale: Scale | None) -> CropResult | None:
         """Glare and sunlight only add light, and move over the face as it rides. Damage stays where it is."""

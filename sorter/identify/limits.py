@@ -9,6 +9,7 @@ MOST_FACES_TRIED: Final = 3  # of one product, the likeliest first
 CLEAR_LOG_ODDS: Final = 3.0  # above every threshold, one crop is enough: two crops of a face differ by less
 CLEAR_SHARE: Final = 0.4  # of the damage that is allowed; the same
 EASY_SHARE: Final = 0.7  # of the damage that is allowed, for a crop that had to be restored
+RECUT_SHARE: Final = 0.05  # of a side; a face whose corner is further from the crop's is cut out again
 PAIR_ASPECT: Final = 2.7  # an unknown outline that is longer may be two cartons of unequal length
 
 # Aligning

@@ -59,6 +59,12 @@ class Crop:
         """Of the same item, from further upstream. They are cut only now, since few items need them."""
         return [Crop(self.item_id, self.number, detection, scene, self._view) for detection, scene in self._earlier]
 
+    def recut(self, face_xy: Array) -> tuple[Array, tuple[float, float]]:
+        """The picture within other corners, which may lie beyond this one's; and its long and short side in mm."""
+        corners_mm = self.to_mm(face_xy)
+        short_mm, long_mm = sorted(math.dist(*corners_mm[side : side + 2]) for side in (0, 1))
+        return self._view.crop(self._scene.frame_bgr, corners_mm), (long_mm, short_mm)
+
     def restored(self) -> Iterator[Array]:
         """Guesses at the picture with no trail and in even light, each on top of the last. Only those that differ."""
         if (image_bgr := self.without_trail()) is not self.image_bgr:

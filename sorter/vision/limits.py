@@ -77,6 +77,7 @@ SHADOW_CELLS: Final = 3  # round an item, not taken for bare belt
 # Hard shadows
 WIDE_SHADOW_CELLS: Final = 5  # the network has no trouble with narrower ones
 LONGEST_SHADOW_CELLS: Final = 48
+SHADOW_REACH_FACTOR: Final = 2.2  # the tallest carton's shadow, over the usual one
 SHADOW_LEARNING_SHARE: Final = 0.15  # of each picture
 SHADOWED_SHARE: Final = 0.25  # of the pictures must show one
 LEAST_SHADOW_WAY: Final = 0.3  # of 1; with less, shadows fall all ways

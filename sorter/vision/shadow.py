@@ -15,7 +15,6 @@ from sorter.vision import limits
 from sorter.vision.planes import LEVEL_ZERO, LEVELS_PER_LOG
 
 STEP = 4  # cells: where a shadow can fall is worked out this coarsely
-REACH = limits.LONGEST_SHADOW_CELLS // STEP
 TO_LEVEL_AND_TINTS = np.array([[0, 1, 0, 0], [1, -1, 0, LEVEL_ZERO], [0, -1, 1, LEVEL_ZERO]], float)
 SQUARE_3, WIDE_SQUARE = np.ones((3, 3), np.uint8), np.ones((limits.WIDE_SHADOW_CELLS,) * 2, np.uint8)
 
@@ -24,6 +23,7 @@ class Shadow(NamedTuple):
     share: float = 0.0  # of the recent pictures of items had a wide shadow
     look: tuple[float, ...] = (0.0, 0.0, 0.0)  # the logarithm of each colour in shadow, over that in the light
     way: tuple[float, ...] = (0.0, 0.0)  # in which it falls; the longer, the surer
+    cells: float = 0.0  # how far from its item
 
     def learned(self, difference_bgr: Array, covered: Array) -> "Shadow":
         """From one more picture with items in it."""
@@ -37,9 +37,9 @@ class Shadow(NamedTuple):
                 x, y, share = x[is_own], y[is_own], self.share + rate * (1 - self.share)
                 way = [(cells_out[y + down, x + right] - cells_out[y, x]).mean() for right, down in ((1, 0), (0, 1))]
                 look = (np.sort(difference_bgr[y, x], axis=0)[len(x) // 2] - float(LEVEL_ZERO)) / LEVELS_PER_LOG
-                old, new = np.array([*self.look, *self.way]), np.array([*look, *way])
+                old, new = np.array([*self.look, *self.way, self.cells]), np.array([*look, *way, cells_out[y, x].max()])
                 mean = (old + rate / share * (new - old)).tolist()
-                return Shadow(share, tuple(mean[:3]), tuple(mean[3:]))
+                return Shadow(share, tuple(mean[:3]), tuple(mean[3:5]), mean[5])
         return self._replace(share=self.share * (1 - rate))
 
     def taken_for_items(self, difference_bgr: Array, covered: Array) -> Array | None:
@@ -64,6 +64,7 @@ class Shadow(NamedTuple):
     def _cone(self) -> Array:
         """As a kernel, which looks back from a cell towards the lamp."""
         back_deg, spread_deg = math.degrees(math.atan2(*self.way[::-1])) + 180, limits.SHADOW_SPREAD_DEG
-        cone, arc_deg = np.zeros((2 * REACH + 1,) * 2, np.uint8), (back_deg - spread_deg, back_deg + spread_deg)
-        cv2.circle(cone, (REACH, REACH), 1, 1, cv2.FILLED)
-        return cv2.ellipse(cone, (REACH, REACH), (REACH, REACH), 0, *arc_deg, 1, cv2.FILLED)
+        reach = math.ceil(limits.SHADOW_REACH_FACTOR * self.cells / STEP)
+        cone, arc_deg = np.zeros((2 * reach + 1,) * 2, np.uint8), (back_deg - spread_deg, back_deg + spread_deg)
+        cv2.circle(cone, (reach, reach), 1, 1, cv2.FILLED)
+        return cv2.ellipse(cone, (reach, reach), (reach, reach), 0, *arc_deg, 1, cv2.FILLED)

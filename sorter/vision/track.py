@@ -22,9 +22,8 @@ class End:
     outward: int
     place_mm: float = math.nan
     off_axis_mm: float = math.inf  # where it was measured
-    crossed_s: float | None = None
 
-    def measure(self, x_mm: float, shows: bool, belt_mm: float, time_s: float, view: BeltView) -> None:
+    def measure(self, x_mm: float, shows: bool, belt_mm: float, view: BeltView) -> None:
         """Height displaces an end that is away from the middle, so the nearest measurement stands, with a margin."""
         near_mm = NEAR_AXIS * view.length_mm
         place_mm = belt_mm - x_mm + self.outward * (view.parallax * max(0, abs(x_mm) - near_mm) + view.cell_mm / 2)
@@ -32,8 +31,11 @@ class End:
             self.widen(place_mm)  # an end that the view cuts off lies at least this far out
         elif abs(x_mm) <= self.off_axis_mm:
             self.place_mm, self.off_axis_mm = place_mm, abs(x_mm)
-        if x_mm >= 0 and self.crossed_s is None:
-            self.crossed_s = time_s
+
+    def outermost(self, other: "End", view: BeltView) -> "End":
+        """The other one only if it lies further out whatever its height."""
+        beyond_mm = (other.place_mm - self.place_mm) * self.outward
+        return other if beyond_mm > 2 * view.parallax * max(0, other.off_axis_mm - self.off_axis_mm) else self
 
     def widen(self, place_mm: float) -> None:
         if not (place_mm - self.place_mm) * self.outward <= 0:  # or it has no place yet
@@ -62,7 +64,7 @@ class Track:
     lead: End = field(default_factory=lambda: End(-1))
     tail: End = field(default_factory=lambda: End(+1))
     crossed_s: float | None = None
-    would_have_crossed_s: float | None = None  # for one that was first seen past the middle
+    carried_over_s: float | None = None  # when the belt took it over the middle, if that was not seen whole
     nearest: tuple[float, float] = (math.inf, 0.0)  # to the middle of the view: mm, and when
     size_mm: tuple[float, float] | None = None  # from a crop
     crops_left: int = len(limits.CROPS_AT_VIEWS)
@@ -108,9 +110,7 @@ class Track:
     @property
     def time_s(self) -> float:
         """When its middle crossed that of the view, or else when it was nearest to there."""
-        if self.first_whole is None and self.lead.crossed_s is not None and self.tail.crossed_s is not None:
-            return (self.lead.crossed_s + self.tail.crossed_s) / 2
-        return next(each for each in (self.crossed_s, self.would_have_crossed_s, self.nearest[1]) if each is not None)
+        return next(each for each in (self.carried_over_s, self.crossed_s, self.nearest[1]) if each is not None)
 
     @property
     def is_owed_a_record(self) -> bool:
@@ -163,8 +163,8 @@ class Track:
         self.last, self.is_merged = Glimpse(belt_mm, detection), False
         self.hits, self.sure_hits, self.has_vanished = self.hits + 1, self.sure_hits + (not detection.is_faint), False
         self.follow(belt_mm, time_s)
-        self.lead.measure(detection.front_mm, detection.shows_front, belt_mm, time_s, view)
-        self.tail.measure(detection.back_mm, detection.shows_back, belt_mm, time_s, view)
+        self.lead.measure(detection.front_mm, detection.shows_front, belt_mm, view)
+        self.tail.measure(detection.back_mm, detection.shows_back, belt_mm, view)
         slip_mm = limits.SLIP_VIEWS * view.length_mm
         self.has_ridden |= min(self.advances_mm(self.first), default=0) > slip_mm
         if detection.is_whole and not detection.is_faint:

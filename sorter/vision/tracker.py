@@ -23,7 +23,9 @@ class Tracker:
     def __init__(self, view: BeltView) -> None:
         self.tracks: list[Track] = []  # in view
         self.passed: dict[Track, Obstacle] = {}  # they still occupy the belt, and a belt that runs back returns them
-        self._looks: deque[tuple[float, float]] = deque(maxlen=view.columns)  # belt position and time
+        self._looks: deque[tuple[float, float]] = deque(
+            maxlen=view.columns * round(limits.LONGEST_ITEM_VIEWS)
+        )  # belt position and time
         self._view, self._ids, self._is_counted = view, count(1), False
         self._belt_mm = self._time_s = self._step_mm = 0.0
 
@@ -77,6 +79,9 @@ class Tracker:
                 self.passed[track] = track.obstacle
             if track.is_owed_a_record and (has_left or track.has_passed(self._view)):
                 track.spills |= self._is_counted and any(_rides_with(other, track) for other in self.tracks)
+                if track.crossed_s is None or track.first_whole is None:
+                    places_mm, times_s = zip(*self._looks, strict=True)
+                    track.carried_over_s = float(np.interp(sum(track.span) / 2, places_mm, times_s))
                 reportable.append(track)
         return reportable
 
@@ -209,7 +214,12 @@ class Tracker:
             if other not in kept:
                 self.tracks.remove(other)
                 host.spills |= other.is_sure and (host.is_reported or host.has_moved or other.has_moved)
-                self._measure_anew(host)
+                self._crop_anew(host)
+                if other.is_real:
+                    host.lead, host.tail = (
+                        host.lead.outermost(other.lead, self._view),
+                        host.tail.outermost(other.tail, self._view),
+                    )
                 host.divided_votes += other.is_sure
         for track in [host, *kept] if kept else ():
             track.follow(self._belt_mm, self._time_s)
@@ -224,14 +234,13 @@ class Tracker:
         track.support_mm -= self._step_mm
         if track.support_mm < 0:
             track.support_mm = 0
-            self._measure_anew(track)
+            self._crop_anew(track)
         return track.support_mm > 0
 
-    def _measure_anew(self, track: Track) -> None:
-        """Its ends and its crops were those of more or less than it is now."""
+    def _crop_anew(self, track: Track) -> None:
+        """Its crops were those of more or less than it is now."""
         track.first_whole, track.early = None, []
         if not track.is_reported:
-            track.lead.off_axis_mm = track.tail.off_axis_mm = math.inf
             track.size_mm, track.divided_votes, track.has_one_face = None, 0, False
             track.crops_left = len(limits.CROPS_AT_VIEWS)
 
@@ -239,9 +248,6 @@ class Tracker:
         glimpse = Glimpse(self._belt_mm, detection)
         track = Track(next(self._ids), glimpse, glimpse)
         track.has_appeared_late = detection.back_mm - self._step_mm > -limits.ENTERING_VIEWS * self._view.length_mm
-        if self._is_counted and (past_mm := (detection.back_mm + detection.front_mm) / 2) > 0:
-            places_mm, times_s = zip(*self._looks, strict=True)
-            track.would_have_crossed_s = float(np.interp(self._belt_mm - past_mm, places_mm, times_s))
         # What has parted from another item has ridden with it, and has crossed the middle if it lies beyond.
         for (parent, part), mm2 in overlaps.items():
             if part is detection and mm2 > limits.PART_SHARE * detection.area_mm2 and parent.has_ridden:
