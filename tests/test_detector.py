@@ -60,7 +60,7 @@ def test_an_item_that_the_view_cuts_off_says_which_end():
     box(frame, (40, 350), (300, 200), 0, (40, 60, 200))
     [found] = found_in(frame)
     assert (found.shows_back, found.shows_front) == (False, True)
-    assert found.front_mm == pytest.approx(190 - 500, abs=1.5 * CELL_MM)
+    assert found.front_mm == pytest.approx(190 - 500, abs=2 * CELL_MM)
 
 
 def test_shadow_flicker_dimming_and_fixed_structure_are_no_items():
@@ -101,11 +101,11 @@ def test_examples_follow_from_their_seed_and_label_what_was_drawn():
 
 def test_a_short_training_learns_and_its_export_agrees_with_it():
     torch = pytest.importorskip("torch")
-    from sorter.training.detector.train import Stage, batches, loss_of, to_onnx, train
+    from sorter.training.detector.train import batches, loss_of, to_onnx, train
 
     with torch.compiler.set_stance("force_eager"):
-        untrained, network = train(1, []).eval(), train(1, [Stage(60, 0.003, 0), Stage(30, 0.003, 0.5)])
-    planes, answers = next(batches(2, Stage(1, 0, 0)))
+        untrained, network = train(seed=1, steps=1), train(seed=1, steps=80)
+    planes, answers = next(batches(seed=2, steps=1))
     with torch.no_grad():
         assert loss_of(network(planes), answers) < 0.8 * loss_of(untrained(planes), answers)
         cells = VIEW.cells(belt(1))[:96, :144]

@@ -56,7 +56,7 @@ def replay_black_box(
     if not looks:
         return
     routes = {product: lane for product, lane in config.routes.items() if product in recogniser.card.products}
-    view, camera = BeltView.measured(config.belt, columns=saved.pictures[0].shape[1]), RecordedCamera()
+    view, camera = BeltView.measured(config.belt, saved.pictures[0].shape[:2]), RecordedCamera()
     station = Station(
         config.model_copy(update={"relay": None}),
         SortPlan(recogniser, circumstances.model, routes),

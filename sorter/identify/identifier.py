@@ -75,9 +75,10 @@ class Identifier:
 
     def _second_look(self, crop: Crop, first: CropResult, findings: Findings, scale: Scale | None) -> CropResult:
         """Tries whether the outline, light or camera is to blame. With more tries, it must pass with ease."""
-        if first.face_xy is None or first.correlation < limits.LEAST_CORRELATION:  # it is like no template
+        is_found = first.correlation > limits.LEAST_CORRELATION
+        if first.face_xy is None or not (is_found or first.reason is Reason.DAMAGED):  # it is like no template
             return first
-        restored = chain(self._recut(crop, first.face_xy), self._restored(crop, first, scale))
+        restored = chain(self._recut(crop, first.face_xy) if is_found else (), self._restored(crop, first, scale))
         best = next((each for each in restored if each.passes_easily), None)
         if best is None and first.reason is Reason.DAMAGED:
             best = self._darkest(crop, first, findings, scale)
@@ -101,6 +102,12 @@ class Identifier:
         """Glare and sunlight only add light, and move over the face as it rides. Damage stays where it is."""
         crops = [] if findings.faces_bgr else crop.earlier_crops()
         for each, seen in [(crop, result), *((each, self.recogniser.look(each.image_bgr)) for each in crops)]:
+            if (
+                seen.is_clear
+                and seen.output == result.output
+                and each.spill(np.asarray(seen.face_xy), each.detection) <= 1
+            ):
+                return replace(seen, face_xy=CORNERS)  # it needs no restoring
             if (
                 seen.output == result.output
                 and seen.face_xy is not None

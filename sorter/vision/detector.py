@@ -13,7 +13,9 @@ import onnxruntime
 
 from sorter.files import SHIPPED_DETECTOR
 from sorter.records import Array
-from sorter.vision.detection import FAINT_LOGIT, SURE_LOGIT, Detection, detections_in
+from sorter.vision import limits
+from sorter.vision.detection import FAINT_LOGIT, SURE_ITEM_LOGIT, SURE_LOGIT, Detection, detections_in
+from sorter.vision.plain_box import SOLID_SQUARE, plain_boxes
 from sorter.vision.planes import Planes
 from sorter.vision.shadow import Shadow
 from sorter.vision.view import STRIDE_CELLS, BeltView
@@ -55,6 +57,10 @@ class Detector:
         if shadow and (in_shadow := shadow.taken_for_items(planes.difference_bgr, covered)) is not None:
             covered[in_shadow] = 0
             item[in_shadow] = -np.inf
+        for outline in plain_boxes(planes.difference_bgr, (item > limits.CERTAIN_LOG_ODDS).view(np.uint8)):
+            box = cv2.drawContours(np.zeros_like(covered), [outline], 0, 1, cv2.FILLED)
+            covered[box > 0], item[box > 0], top[box > 0] = 1, 2 * SURE_ITEM_LOGIT, SURE_ITEM_LOGIT
+            core[cv2.erode(box, SOLID_SQUARE) > 0] = SURE_ITEM_LOGIT
         found = list(detections_in(covered, item, core, self._view))
         return Detections(found, covered, (top > SURE_LOGIT).view(np.uint8))
 

@@ -27,6 +27,15 @@ LEAST_EDGE_CELLS: Final = 6  # between two such corners
 LEAST_FAINT_SIDE_CELLS: Final = 5  # thinner is only the uncertain rim of an item
 EDGE_OF_VIEW_CELLS: Final = 7  # at each end of the view, too little of an item shows for it to be found
 
+# Plain boxes that the network has missed
+CERTAIN_LOG_ODDS: Final = 4.0  # they are looked for wherever the network is less sure of an item
+PLAIN_BOX_LOG: Final = 0.18  # the least contrast with the belt
+PLAIN_BOX_FILL_SHARE: Final = 0.88  # of its rectangle; a round stain fills 0.79
+LEAST_PLAIN_BOX_CELLS: Final = 13  # its length; smaller stains can look square
+LONGEST_PLAIN_BOX_ASPECT: Final = 4  # a longer strip is a shadow or a trail
+SHARP_SHARE: Final = 0.75  # of its contrast is made within two cells of its edge
+WHOLE_SIDE_SHARE: Final = 0.8  # of an item's short side: a shadow touches it over at least this much
+
 # The tracker
 SAME_ITEM_SHARE: Final = 0.2  # of the smaller outline: the least overlap between expected and found
 PART_SHARE: Final = 0.6  # an outline that lies this much within another is a part of it

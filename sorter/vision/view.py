@@ -42,11 +42,11 @@ class BeltView:
         parallax: float,
         camera_height_mm: float | None = None,
         lens: Lens | None = None,
-        columns: int | None = None,
+        grid: tuple[int, int] | None = None,
     ) -> None:
         """`parallax` is how far the top of the tallest carton is displaced, for each mm from the middle.
 
-        `columns` of cells are given only to match a recording.
+        `grid`, the rows and columns of cells, is given only to match a recording.
         """
         self.corners_px = np.array(corners_px, np.float32)
         if cv2.contourArea(self.corners_px, oriented=True) > 0:  # or every face would be read in a mirror
@@ -61,17 +61,21 @@ class BeltView:
 
         seen_width_mm = width_mm * (1 + parallax)  # a tall carton at the side leans out over the rail
         cell_mm = max(math.sqrt(length_mm * seen_width_mm / CELLS), MIN_CELL_PX * self.mm_per_px)
-        self.columns = columns or STRIDE_CELLS * max(1, round(length_mm / cell_mm / STRIDE_CELLS))
+        rounded = round if camera_height_mm else math.ceil  # a video is in no hurry, and its items may be small
+        self.columns = grid[1] if grid else STRIDE_CELLS * max(1, rounded(length_mm / cell_mm / STRIDE_CELLS))
         self.cell_mm = length_mm / self.columns
-        self.rows = max(16, round(seen_width_mm / self.cell_mm))
+        rows = max(STRIDE_CELLS, round(seen_width_mm / self.cell_mm))
+        if rows % STRIDE_CELLS < (seen_width_mm - width_mm) / self.cell_mm / 4:  # too little to be worth a stride
+            rows -= rows % STRIDE_CELLS
+        self.rows = grid[0] if grid else rows
         self._first_cell_mm = -(np.array([self.columns, self.rows], np.float32) - 1) / 2 * self.cell_mm
         cells = np.dstack(np.meshgrid(np.arange(self.columns), np.arange(self.rows)))
         self.cells_px = self.to_px(self.cells_to_mm(cells))
 
     @classmethod
-    def measured(cls, belt: BeltConfig, columns: int | None = None) -> Self:
+    def measured(cls, belt: BeltConfig, grid: tuple[int, int] | None = None) -> Self:
         parallax = belt.tallest_carton_mm / belt.camera_height_mm
-        return cls(belt.corners_px, belt.length_mm, belt.width_mm, parallax, belt.camera_height_mm, belt.lens, columns)
+        return cls(belt.corners_px, belt.length_mm, belt.width_mm, parallax, belt.camera_height_mm, belt.lens, grid)
 
     @classmethod
     def unmeasured(cls, corners_px: Sequence[Point]) -> Self:

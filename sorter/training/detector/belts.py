@@ -22,11 +22,10 @@ from sorter.training.detector.paint import (
 from sorter.training.detector.prints import any_print
 
 
-def draw_belt(rng: Generator, shape: Shape, colour: Array, has_fixtures: bool, is_plain: bool) -> tuple[Array, Array]:
+def draw_belt(rng: Generator, shape: Shape, colour: Array, has_fixtures: bool) -> tuple[Array, Array]:
     pattern = rng.choice(
         ["none", "modules", "holes", "slats", "mesh", "rollers"], p=[0.42, 0.15, 0.21, 0.07, 0.04, 0.11]
     )
-    pattern = "none" if is_plain else pattern
     lengthwise = 1 + log_uniform(rng, 0.005, 0.1) * cloud(rng, shape, 300, log_uniform(rng, 1, 20))
     now = colour * lengthwise
     if pattern == "rollers":

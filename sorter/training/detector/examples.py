@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from sorter.records import Array
 from sorter.training.detector.belts import draw_belt
-from sorter.training.detector.items import Cover, draw_items, lay_items, lay_near_misses
+from sorter.training.detector.items import Cover, draw_items, lay_items
 from sorter.training.detector.paint import (
     Shape,
     any_colour,
@@ -32,21 +32,20 @@ class Example(NamedTuple):
     answer: Array  # (rows, columns, 4): item, core, top, and each cell's weight in the loss
 
 
-def draw_example(rng: Generator, shape: Shape, has_near_misses: bool = False) -> Example:
-    picture_bgr, background_bgr, gain_bgr, cover = draw_scene(rng, shape, has_near_misses)
+def draw_example(rng: Generator, shape: Shape) -> Example:
+    picture_bgr, background_bgr, gain_bgr, cover = draw_scene(rng, shape)
     return Example(NetworkInput(background_bgr).planes(picture_bgr, gain_bgr).stacked(), _answer(cover))
 
 
-def draw_scene(rng: Generator, shape: Shape, has_near_misses: bool) -> tuple[Array, Array, Array, Cover]:
+def draw_scene(rng: Generator, shape: Shape) -> tuple[Array, Array, Array, Cover]:
     """The picture, the background, the gain between them as a station would guess it, and each cell's item."""
     colour, has_background = any_colour(rng) * rng.uniform(0.6, 0.95), rng.random() < 0.95
-    is_plain = has_near_misses and rng.random() < 0.75  # a pattern gives away whatever hides it
-    picture, background = draw_belt(rng, shape, colour, has_background, is_plain)
+    picture, background = draw_belt(rng, shape, colour, has_background)
     if rng.random() < 0.5:  # a shiny belt mirrors the lamps
         sheen = _sheen(rng, shape)
         picture, background = picture + sheen * rng.uniform(0.8, 1.2), background + sheen
     bare = picture.copy()
-    items = (lay_near_misses if has_near_misses else lay_items)(rng, shape, colour)
+    items = lay_items(rng, shape, colour)
     cover = draw_items(rng, picture, items)
     if all(item.size[0] < 0.7 * shape[1] for item in items):  # the ghost of a longer one would be the item itself
         background = _haunted(rng, background, picture - bare, colour, is_busy=len(items) > 8)

@@ -129,28 +129,6 @@ def lay_items(rng: Generator, shape: Shape, belt_colour: Array) -> list[Item]:
     return _placed(rng, shape, wanted, stacked=0.14 * (layout != "crowd"))
 
 
-def lay_near_misses(rng: Generator, shape: Shape, belt_colour: Array) -> list[Item]:
-    """Plain boxes that could pass for a shadow, a stain or sunlight, most of them against a carton."""
-    items = []
-    if rng.random() < 0.8:
-        ground = belt_colour if rng.random() < 0.8 else any_colour(rng)
-        items = _placed(rng, shape, [new_item(rng, "box", rng.uniform(35, 70), 0.5 * shape[0], ground)], 0)
-    for _ in range(rng.integers(1, 3)):
-        is_belt_coloured = rng.random() < 0.2
-        length = rng.uniform(28, 52) if is_belt_coloured else log_uniform(rng, 11, 48)
-        size = np.array([length, max(7, length / rng.uniform(1, 2))])
-        level = 1 if is_belt_coloured else rng.choice([rng.uniform(0.2, 0.8), rng.uniform(1.25, 2.2)], p=[0.65, 0.35])
-        colour = (belt_colour if is_belt_coloured or rng.random() < 0.6 else np.full(3, belt_colour.mean())) * level
-        face = np.full((4, 4, 3), colour * np.exp(rng.normal(0, 0.02, 3)), np.float32)
-        height = rng.uniform(0.3, 0.9) if is_belt_coloured else rng.uniform(0.1, 0.7)
-        place = rng.uniform(0.1, 0.9, 2) * shape[::-1]
-        item = Item("box", size, rectangle(size), face, height, True, place, rng.choice([0, rng.uniform(0, 7)]))
-        if items and rng.random() < 0.65:
-            item = _against(rng, items[-1], item, is_stacked=False)
-        items.insert(0, item)  # the low lie under the top of the tall
-    return items
-
-
 def _pick(rng: Generator, shares: dict[str, float]) -> str:
     return str(rng.choice(list(shares), p=list(shares.values())))
 

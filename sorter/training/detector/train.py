@@ -4,11 +4,10 @@ import argparse
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -23,36 +22,24 @@ from sorter.training.export import to_int8_onnx
 from sorter.vision.detector import BLOCK_CELLS, MAPS
 
 SHAPES = ((96, 128), (112, 144), (96, 128), (48, 144))  # of the batches, in turn
-BATCH = 16
+STEPS, BATCH = 44_000, 16
 FRESH, POOL = 2, 2500  # drawing is slow, so a step adds only a few examples to a pool of the latest, one for each shape
-WARM_UP_STEPS, DECAY_SHARE = 200, 0.7
+RATE, WARM_UP_STEPS, DECAY_SHARE = 0.003, 200, 0.7
 
 
-class Stage(NamedTuple):
-    steps: int
-    rate: float
-    near_miss_share: float  # of the examples
-
-
-# A missed item is the dangerous error, so the second stage dwells on those that are easy to miss.
-STAGES = (Stage(44_000, 0.003, 0), Stage(7000, 0.0012, 0.4))
-
-
-def _draw(seed: int, step: int, count: int, near_miss_share: float = 0) -> list[Example]:
+def _draw(seed: int, step: int, count: int) -> list[Example]:
     cv2.setNumThreads(1)
     rng = np.random.default_rng([seed, step])
-    kinds = np.random.default_rng([seed, step, 1]).random(count) < near_miss_share
-    return [draw_example(rng, SHAPES[step % len(SHAPES)], kind) for kind in kinds.tolist()]
+    return [draw_example(rng, SHAPES[step % len(SHAPES)]) for _ in range(count)]
 
 
-def batches(seed: int, stage: Stage) -> Iterator[tuple[Tensor, Tensor]]:
+def batches(seed: int, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
     """A second process draws ahead. Each step's examples have their own seed, so its pace changes nothing."""
     rng = np.random.default_rng(seed)
     pools: list[deque[Example]] = [deque(maxlen=POOL) for _ in SHAPES]
     with ProcessPoolExecutor(1, get_context("spawn")) as drawer:
         jobs = (
-            drawer.submit(_draw, seed, step, BATCH if step < WARM_UP_STEPS else FRESH, stage.near_miss_share)
-            for step in range(stage.steps + 50)
+            drawer.submit(_draw, seed, step, BATCH if step < WARM_UP_STEPS else FRESH) for step in range(steps + 50)
         )
         ahead = deque(next(jobs) for _ in range(50))
         for step, job in enumerate(jobs):
@@ -80,24 +67,16 @@ def loss_of(logits: Tensor, answers: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, truth, weight) + 0.5 * (1 - dice).mean()
 
 
-def train(seed: int, stages: Sequence[Stage] = STAGES) -> UNet:
+def train(seed: int, steps: int) -> UNet:
     torch.manual_seed(seed)
-    network = UNet()
-    for number, stage in enumerate(stages):
-        run_stage(network, 1000 * number + seed, stage)
-    return network
-
-
-def run_stage(network: UNet, seed: int, stage: Stage) -> None:
     torch.set_num_threads(1)  # the other core draws
-    steps, rate, _ = stage
-    network.to(memory_format=torch.channels_last).train()
+    network = UNet().to(memory_format=torch.channels_last)
     kernels = [each for each in network.parameters() if each.ndim == 4 and each is not network.head.weight]
     others = [each for each in network.parameters() if not any(each is kernel for kernel in kernels)]
     matrices = [_as_matrix(kernel.detach()) for kernel in kernels]  # Muon takes only matrices; these share memory
     optimisers = [
-        torch.optim.Muon(matrices, rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, rate, weight_decay=0),
+        torch.optim.Muon(matrices, RATE, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, RATE, weight_decay=0),
     ]
     has_bf16 = torch.cpu._is_avx512_bf16_supported()  # without it, bf16 is slower than float
 
@@ -108,7 +87,7 @@ def run_stage(network: UNet, seed: int, stage: Stage) -> None:
         return loss_of(logits.float(), answers)
 
     start_s, losses = time.monotonic(), deque[float](maxlen=500)
-    for step, (planes, answers) in enumerate(batches(seed, stage), 1):
+    for step, (planes, answers) in enumerate(batches(seed, steps), 1):
         loss = batch_loss(planes, answers)
         network.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
@@ -116,7 +95,7 @@ def run_stage(network: UNet, seed: int, stage: Stage) -> None:
             assert kernel.grad is not None
             matrix.grad = _as_matrix(kernel.grad)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = rate * min(step / WARM_UP_STEPS, 1, (1 - step / steps) / DECAY_SHARE)
+            optimiser.param_groups[0]["lr"] = RATE * min(step / WARM_UP_STEPS, 1, (1 - step / steps) / DECAY_SHARE)
             optimiser.step()
         losses.append(loss.item())
         if step % 1000 == 0:
@@ -124,7 +103,8 @@ def run_stage(network: UNet, seed: int, stage: Stage) -> None:
                 f"step {step} of {steps}: loss {np.mean(losses):.4f}, {time.monotonic() - start_s:.0f} s",
                 file=sys.stderr,
             )
-    network.eval()
+    trained: UNet = network.eval()
+    return trained
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:
@@ -132,7 +112,7 @@ def _as_matrix(kernel: Tensor) -> Tensor:
 
 
 def to_onnx(network: UNet, seed: int) -> bytes:
-    typical = [example.planes[None] for example in _draw(seed, len(SHAPES) * STAGES[0].steps, 100)]
+    typical = [example.planes[None] for example in _draw(seed, len(SHAPES) * STEPS, 100)]
     return to_int8_onnx(network, typical, "planes", free_axes=(1, 2))
 
 
@@ -140,8 +120,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--steps", type=int, default=STEPS)
     options = parser.parse_args()
-    network_onnx = to_onnx(train(options.seed), options.seed)
+    network_onnx = to_onnx(train(options.seed, options.steps), options.seed)
     with replacing(options.output) as scratch:
         scratch.write_bytes(network_onnx)
 
