@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from sorter.belt.position import BeltPosition
 from sorter.config.station import StationConfig
 from sorter.config.toml import checked
 from sorter.control.gates import Reading
@@ -58,13 +59,14 @@ def replay_black_box(
     routes = {product: lane for product, lane in config.routes.items() if product in recogniser.card.products}
     view, camera = BeltView.measured(config.belt, saved.pictures[0].shape[:2]), RecordedCamera()
     station = Station(
-        config.model_copy(update={"relay": None}),
+        config,
         SortPlan(recogniser, circumstances.model, routes),
         VisionPipeline(view, camera, saved.memory),
         Relay(config.plc.scan_ms),
         looks[0].time_s,
         circumstances.lane_contents,
     )
+    station.belt = BeltPosition(view, config.belt.counts_per_mm, has_encoder=True)  # the recording is its encoder
     if write:
         station.inspection.on_result = lambda result: write(annotated(result, view))
     station.set_teaching(circumstances.is_teaching)

@@ -34,6 +34,7 @@ class Answer(NamedTuple):
 class Findings:
     results: list[CropResult] = field(default_factory=list)
     faces_bgr: list[Array] = field(default_factory=list)  # turned as their template is, if they seem damaged
+    has_company: bool = False  # a second look has shown more to the item than its face
 
 
 class Identifier:
@@ -61,7 +62,10 @@ class Identifier:
         return Answer(self._face_in(crop, result), result.product is not None, is_enough)
 
     def so_far(self, item_id: int) -> Identification | None:
-        return identification_of(self._findings[item_id].results) if item_id in self._findings else None
+        if (findings := self._findings.get(item_id)) is None:
+            return None
+        identification = identification_of(findings.results)
+        return replace(identification, product=None, reason=Reason.TOUCHING) if findings.has_company else identification
 
     def identified(self, item: TrackedItem) -> TrackedItem:
         """A reason that vision has given stands, whatever the item is."""
@@ -102,12 +106,9 @@ class Identifier:
         """Glare and sunlight only add light, and move over the face as it rides. Damage stays where it is."""
         crops = [] if findings.faces_bgr else crop.earlier_crops()
         for each, seen in [(crop, result), *((each, self.recogniser.look(each.image_bgr)) for each in crops)]:
-            if (
-                seen.is_clear
-                and seen.output == result.output
-                and each.spill(np.asarray(seen.face_xy), each.detection) <= 1
-            ):
-                return replace(seen, face_xy=CORNERS)  # it needs no restoring
+            if seen.is_clear and seen.output == result.output:  # it needs no restoring, if the face is all of it
+                findings.has_company |= each.spill(np.asarray(seen.face_xy), each.detection) > 1
+                return None if findings.has_company else replace(seen, face_xy=CORNERS)
             if (
                 seen.output == result.output
                 and seen.face_xy is not None

@@ -21,14 +21,16 @@ def plain_boxes(difference_bgr: Array, sure: Array) -> Iterator[Array]:
     """The outlines of those that lie outside the cells of which the network is `sure`."""
     grey = cv2.cvtColor(difference_bgr, cv2.COLOR_BGR2GRAY)
     smooth = cv2.blur(grey, (2, 2))
-    contrast = cv2.absdiff(smooth, (LEVEL_ZERO,))
+    contrast = cv2.absdiff(smooth, np.full_like(smooth, LEVEL_ZERO))
     # Apart, or a pale box would merge with its own shadow.
     unlike = (smooth < LEVEL_ZERO - PLAIN_LEVELS) > sure, (smooth > LEVEL_ZERO + PLAIN_LEVELS) > sure
     for outline in (outline for cells in unlike for outline in _solid_outlines(cells.view(np.uint8))):
         left, _, width, _ = cv2.boundingRect(outline)
         short, long = sorted(cv2.minAreaRect(outline)[1])
         is_whole = left > 0 and left + width < grey.shape[1]  # or it may be the shadow of something out of view
-        is_box = cv2.contourArea(outline) > limits.PLAIN_BOX_FILL_SHARE * short * long
+        hull_area = cv2.contourArea(cv2.convexHull(outline))  # its edge is ragged where it meets an item
+        is_box = hull_area > limits.PLAIN_BOX_FILL_SHARE * short * long
+        is_box &= cv2.contourArea(outline) > limits.PLAIN_BOX_FILL_SHARE * hull_area
         is_box &= limits.LEAST_PLAIN_BOX_CELLS <= long < limits.LONGEST_PLAIN_BOX_ASPECT * short
         if is_whole and is_box and _is_sharp(outline, grey, contrast, sure) and not _lines_a_side(outline, sure):
             yield outline

@@ -191,13 +191,15 @@ class Track:
         if self.crossed_s is None or self.detection.is_whole or self.first_whole is None:
             self.contact_votes = max(-1, min(2, self.contact_votes + (1 if touches else -1)))
 
-    def is_flat(self) -> bool:
+    def is_flat(self, view: BeltView) -> bool:
         """The top of anything taller is nearer the camera, so both its ends seem to outrun the belt."""
         if not (self.first_whole and self.last_whole):
             return False
         (from_mm, first), (to_mm, last) = self.first_whole, self.last_whole
-        least_mm = min(last.back_mm - first.back_mm, last.front_mm - first.front_mm)
-        return 0 < least_mm < (1 + limits.FLAT_SHARE) * (to_mm - from_mm)
+        travel_mm = to_mm - from_mm
+        gains_mm = last.back_mm - first.back_mm - travel_mm, last.front_mm - first.front_mm - travel_mm
+        is_steady = max(map(abs, gains_mm)) <= limits.FLAT_SLACK_CELLS * view.cell_mm  # or its outline tells nothing
+        return travel_mm > 0 and is_steady and min(gains_mm) < limits.FLAT_SHARE * travel_mm
 
     def has_overstayed(self, view: BeltView) -> bool:
         """Has it stayed in the picture for longer than anything that rides the belt?"""
