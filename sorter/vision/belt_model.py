@@ -60,6 +60,7 @@ class BeltModel:
             for picture_bgr in stack:
                 model.judge_light(picture_bgr)
                 model.detect(picture_bgr, detector)
+                model.judge_light(picture_bgr)  # again, now that it is known where this picture shows belt
                 cv2.accumulate(picture_bgr / model.gain_bgr, total, model.background.bare)
                 count += model.background.bare
             model = cls.of(_filled(total, count[..., None], model.background.picture_bgr), belt_mm)
