@@ -106,7 +106,7 @@ class Identifier:
         """Glare and sunlight only add light, and move over the face as it rides. Damage stays where it is."""
         crops = [] if findings.faces_bgr else crop.earlier_crops()
         for each, seen in [(crop, result), *((each, self.recogniser.look(each.image_bgr)) for each in crops)]:
-            if seen.is_clear and seen.output == result.output:  # it needs no restoring, if the face is all of it
+            if seen.passes_easily and seen.output == result.output:  # it needs no restoring, if the face is all of it
                 findings.has_company |= each.spill(np.asarray(seen.face_xy), each.detection) > 1
                 return None if findings.has_company else replace(seen, face_xy=CORNERS)
             if (
@@ -125,7 +125,10 @@ class Identifier:
     def _face_in(self, crop: Crop, result: CropResult) -> Array | None:
         if result.product or result.correlation > limits.GOOD_FIT_CORRELATION:
             return CORNERS if result.face_xy is None else result.face_xy
-        if crop.number or result.reason is not Reason.UNKNOWN or result.evidence.differences:  # it has one face's print
+        if result.face_xy is not None and result.evidence.differences:  # it has one face's print, but fits it poorly
+            is_found = result.correlation > limits.LEAST_CORRELATION
+            return result.face_xy if is_found and crop.spill(result.face_xy, crop.detection) <= 1 else None
+        if crop.number or result.reason is not Reason.UNKNOWN:
             return None
         # Two cartons that lie squarely together have the outline of one.
         size_px = np.array(crop.image_bgr.shape[1::-1], np.float32)

@@ -38,8 +38,10 @@ class Cropper:
             if is_named:
                 self._tracker.join_within(track, face_mm)
             spill = crop.spill(face_xy, track.detection)
-            track.spills |= spill > 1
-            track.has_one_face |= is_named and spill <= 1
+            track.spills |= is_named and spill > 1
+            track.seems_several |= spill > 1
+            track.has_one_face |= spill <= 1
+            track.is_named_whole |= is_named and spill <= 1
             # The detector may have missed a part that has the belt's colour.
             places_mm = [
                 track.last.belt_mm - face_mm[:, 0].astype(float) * share for share in (1, 1 - self._view.parallax)

@@ -67,7 +67,7 @@ class EmptyBelt:
         """Whatever has left the view flat and with no name may be stuck to the belt. Only counted places can tell."""
         for track in [track for track in self._at_middle if track not in in_view]:
             (belt_mm, detection), picture_bgr, belt_bgr, gain_bgr = self._at_middle.pop(track)
-            if is_counted and track.hits >= limits.SURE_HITS and track.is_flat(self._view) and not track.has_one_face:
+            if is_counted and track.hits >= limits.SURE_HITS and track.is_flat(self._view) and not track.is_named_whole:
                 look = look_of(picture_bgr, belt_bgr * gain_bgr)
                 self.marks.add(Mark.cut(look, detection.mask(self._view), belt_mm, self._view))
 

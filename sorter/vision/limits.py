@@ -120,7 +120,7 @@ BLIND_LEVEL: Final = 12  # a picture with nothing brighter is only noise
 DARKEST_LEVEL: Final = 32  # a picture of items with nothing brighter is too dark, whatever the gain
 CLIPPED_SHARE: Final = 0.5  # of the picture is pure white: too bright
 RELIGHT_FROM_LOG: Final = 0.08  # a crop under light that varies by less is left as it is
-UNEVEN_LOG: Final = 0.15  # light that varies by more on one face may be why it has no name
+UNEVEN_LOG: Final = 0.25  # light that varies by more on one face may be why it has no name
 WIDEST_TEXTURE_CELLS: Final = 15  # dark lines up to this wide are the belt's own, and not shade
 LIGHT_FAULT_S: Final = 10.0  # how long a fault of the light stays after the last item that showed it
 

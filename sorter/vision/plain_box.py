@@ -25,9 +25,10 @@ def plain_boxes(difference_bgr: Array, sure: Array) -> Iterator[Array]:
     # Apart, or a pale box would merge with its own shadow.
     unlike = (smooth < LEVEL_ZERO - PLAIN_LEVELS) > sure, (smooth > LEVEL_ZERO + PLAIN_LEVELS) > sure
     for outline in (outline for cells in unlike for outline in _solid_outlines(cells.view(np.uint8))):
-        left, _, width, _ = cv2.boundingRect(outline)
+        left, top, width, height = cv2.boundingRect(outline)
         short, long = sorted(cv2.minAreaRect(outline)[1])
-        is_whole = left > 0 and left + width < grey.shape[1]  # or it may be the shadow of something out of view
+        # At an edge of the view it may be a band of flicker, or the shadow of something beyond.
+        is_whole = min(left, top, grey.shape[1] - left - width, len(grey) - top - height) > 0
         hull_area = cv2.contourArea(cv2.convexHull(outline))  # its edge is ragged where it meets an item
         is_box = hull_area > limits.PLAIN_BOX_FILL_SHARE * short * long
         is_box &= cv2.contourArea(outline) > limits.PLAIN_BOX_FILL_SHARE * hull_area

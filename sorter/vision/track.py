@@ -71,7 +71,9 @@ class Track:
     early: list[tuple[Detection, Scene]] = field(default_factory=list)  # to crop later, if need be
     contact_votes: int = 0  # looks in which it touched something, less those in which it lay alone
     spills: bool = False  # there is more to it than the face that was identified
-    has_one_face: bool = False  # a known face was found to cover it
+    seems_several: bool = False  # the same, for a face that got no name: a poor outline can do that
+    has_one_face: bool = False  # a known face was found to cover it, be it damaged
+    is_named_whole: bool = False  # and was named
     divided_votes: int = 0  # looks in which it seemed to be several items, less the others
     unevenness_log: float = 0.0  # of the light on it, if that may be why it has no name
     has_appeared_late: bool = False  # on belt that had just been seen bare, so one look is not believed
@@ -90,7 +92,7 @@ class Track:
 
     @property
     def obstacle(self) -> Obstacle:
-        return Obstacle(self.span, self.id, self.has_moved or self.spills)
+        return Obstacle(self.span, self.id, self.has_moved or self.has_company)
 
     @property
     def is_real(self) -> bool:
@@ -104,8 +106,12 @@ class Track:
         return self.is_real and self.sure_hits > 1 and 2 * self.sure_hits >= self.hits
 
     @property
+    def has_company(self) -> bool:
+        return self.spills or (self.seems_several and not self.is_named_whole)
+
+    @property
     def is_touching(self) -> bool:
-        return self.spills or self.contact_votes > 0 or (self.divided_votes > 0 and not self.has_one_face)
+        return self.has_company or self.contact_votes > 0 or (self.divided_votes > 0 and not self.has_one_face)
 
     @property
     def time_s(self) -> float:

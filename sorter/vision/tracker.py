@@ -229,7 +229,7 @@ class Tracker:
 
     def _stays_whole(self, track: Track) -> bool:
         """For a track in which several items were detected."""
-        if track.has_one_face or (track.is_reported and not track.detection.is_whole):  # too little is left to judge by
+        if track.is_named_whole or (track.is_reported and not track.detection.is_whole):  # too little is left to judge by
             return True
         track.support_mm -= self._step_mm
         if track.support_mm < 0:
@@ -241,7 +241,8 @@ class Tracker:
         """Its crops were those of more or less than it is now."""
         track.first_whole, track.early = None, []
         if not track.is_reported:
-            track.size_mm, track.divided_votes, track.has_one_face = None, 0, False
+            track.size_mm, track.divided_votes = None, 0
+            track.has_one_face = track.is_named_whole = False
             track.crops_left = len(limits.CROPS_AT_VIEWS)
 
     def _start(self, detection: Detection, overlaps: Overlaps) -> Track:
