@@ -35,6 +35,10 @@ class Detection:
     def is_whole(self) -> bool:
         return self.shows_back and self.shows_front
 
+    @property
+    def may_be_a_stain(self) -> bool:
+        return self.is_whole and max(cv2.boundingRect(np.vstack(self.contours))[2:]) < limits.LEAST_PLAIN_BOX_CELLS
+
     @classmethod
     def of(
         cls, contours: list[Array], view: BeltView, group: int = 0, is_faint: bool = False, is_divided: bool = False

@@ -59,8 +59,9 @@ class Detector:
             item[in_shadow] = -np.inf
         for outline in plain_boxes(planes.difference_bgr, (item > limits.CERTAIN_LOG_ODDS).view(np.uint8)):
             box = cv2.drawContours(np.zeros_like(covered), [outline], 0, 1, cv2.FILLED)
+            if cv2.mean(item, box)[0] < SURE_LOGIT:  # or else it may be a wall or a stripe, and no item of its own
+                core[cv2.erode(box, SOLID_SQUARE) > 0] = SURE_ITEM_LOGIT
             covered[box > 0], item[box > 0], top[box > 0] = 1, 2 * SURE_ITEM_LOGIT, SURE_ITEM_LOGIT
-            core[cv2.erode(box, SOLID_SQUARE) > 0] = SURE_ITEM_LOGIT
         found = list(detections_in(covered, item, core, self._view))
         return Detections(found, covered, (top > SURE_LOGIT).view(np.uint8))
 

@@ -33,8 +33,15 @@ def plain_boxes(difference_bgr: Array, sure: Array) -> Iterator[Array]:
         is_box = hull_area > limits.PLAIN_BOX_FILL_SHARE * short * long
         is_box &= cv2.contourArea(outline) > limits.PLAIN_BOX_FILL_SHARE * hull_area
         is_box &= limits.LEAST_PLAIN_BOX_CELLS <= long < limits.LONGEST_PLAIN_BOX_ASPECT * short
-        if is_whole and is_box and _is_sharp(outline, grey, contrast, sure) and not _lines_a_side(outline, sure):
+        is_plain = is_whole and is_box and _has_belts_tint(outline, difference_bgr)
+        if is_plain and _is_sharp(outline, grey, contrast, sure) and not _lines_a_side(outline, sure):
             yield outline
+
+
+def _has_belts_tint(outline: Array, difference_bgr: Array) -> bool:
+    """The network takes nothing of another colour for light or shade. If it leaves that out, it is an item's wall."""
+    inside = cv2.drawContours(np.zeros(difference_bgr.shape[:2], np.uint8), [outline], 0, 1, cv2.FILLED)
+    return bool(np.ptp(cv2.mean(difference_bgr, inside)[:3]) < LEVELS_PER_LOG * limits.PLAIN_BOX_TINT_LOG)
 
 
 def _solid_outlines(cells: Array) -> Sequence[Array]:

@@ -98,6 +98,8 @@ class Track:
     def is_real(self) -> bool:
         """False for what flickered. At a low frame rate an item is seen seldom, but never missed."""
         is_believed = not self.has_appeared_late or (self.hits > 1 and self.sure_hits > 0)
+        if not self.sure_hits and self.detection.may_be_a_stain:
+            return self.hits >= limits.FAINT_HITS
         return self.hits >= limits.SURE_HITS or (self.misses == 0 and is_believed)
 
     @property

@@ -229,7 +229,9 @@ class Tracker:
 
     def _stays_whole(self, track: Track) -> bool:
         """For a track in which several items were detected."""
-        if track.is_named_whole or (track.is_reported and not track.detection.is_whole):  # too little is left to judge by
+        if track.is_named_whole or (
+            track.is_reported and not track.detection.is_whole
+        ):  # too little is left to judge by
             return True
         track.support_mm -= self._step_mm
         if track.support_mm < 0:
