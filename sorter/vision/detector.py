@@ -15,7 +15,7 @@ from sorter.files import SHIPPED_DETECTOR
 from sorter.records import Array
 from sorter.vision import limits
 from sorter.vision.detection import FAINT_LOGIT, SURE_ITEM_LOGIT, SURE_LOGIT, Detection, detections_in
-from sorter.vision.plain_box import SOLID_SQUARE, plain_boxes
+from sorter.vision.plain_box import core_of, plain_boxes
 from sorter.vision.planes import Planes
 from sorter.vision.shadow import Shadow
 from sorter.vision.view import STRIDE_CELLS, BeltView
@@ -60,7 +60,7 @@ class Detector:
         for outline in plain_boxes(planes.difference_bgr, (item > limits.CERTAIN_LOG_ODDS).view(np.uint8)):
             box = cv2.drawContours(np.zeros_like(covered), [outline], 0, 1, cv2.FILLED)
             if cv2.mean(item, box)[0] < SURE_LOGIT:  # or else it may be a wall or a stripe, and no item of its own
-                core[cv2.erode(box, SOLID_SQUARE) > 0] = SURE_ITEM_LOGIT
+                core[core_of(box, planes.difference_bgr) > 0] = SURE_ITEM_LOGIT
             covered[box > 0], item[box > 0], top[box > 0] = 1, 2 * SURE_ITEM_LOGIT, SURE_ITEM_LOGIT
         found = list(detections_in(covered, item, core, self._view))
         return Detections(found, covered, (top > SURE_LOGIT).view(np.uint8))

@@ -32,6 +32,7 @@ CERTAIN_LOG_ODDS: Final = 4.0  # they are looked for wherever the network is les
 PLAIN_BOX_LOG: Final = 0.18  # the least contrast with the belt
 PLAIN_BOX_FILL_SHARE: Final = 0.88  # of its rectangle; a round stain fills 0.79
 LEAST_PLAIN_BOX_CELLS: Final = 13  # its length; smaller stains can look square
+PLAIN_BOX_CORE_CELLS: Final = 7  # a narrower dark one may be a scrap of shadow, so it gets no core of its own
 PLAIN_BOX_TINT_LOG: Final = 0.25  # its contrast is the same in each colour, within this
 LONGEST_PLAIN_BOX_ASPECT: Final = 4  # a longer strip is a shadow or a trail
 SHARP_SHARE: Final = 0.75  # of its contrast is made within two cells of its edge

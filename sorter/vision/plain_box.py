@@ -14,6 +14,7 @@ from sorter.vision import limits
 from sorter.vision.planes import LEVEL_ZERO, LEVELS_PER_LOG, SQUARE_3
 
 SOLID_SQUARE = np.ones((limits.LEAST_FAINT_SIDE_CELLS,) * 2, np.uint8)
+CORE_SQUARE = np.ones((limits.PLAIN_BOX_CORE_CELLS,) * 2, np.uint8)
 PLAIN_LEVELS = round(LEVELS_PER_LOG * limits.PLAIN_BOX_LOG)
 
 
@@ -36,6 +37,11 @@ def plain_boxes(difference_bgr: Array, sure: Array) -> Iterator[Array]:
         is_plain = is_whole and is_box and _has_belts_tint(outline, difference_bgr)
         if is_plain and _is_sharp(outline, grey, contrast, sure) and not _lines_a_side(outline, sure):
             yield outline
+
+
+def core_of(box: Array, difference_bgr: Array) -> Array:
+    is_dark = cv2.mean(difference_bgr, box)[1] < LEVEL_ZERO
+    return cv2.erode(box, CORE_SQUARE if is_dark else SOLID_SQUARE)
 
 
 def _has_belts_tint(outline: Array, difference_bgr: Array) -> bool:
