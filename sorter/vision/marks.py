@@ -12,12 +12,12 @@ import numpy as np
 
 from sorter.records import Array
 from sorter.vision import limits
-from sorter.vision.planes import DARK_LEVELS
+from sorter.vision.planes import DARK_LEVELS, SQUARE_3
 from sorter.vision.view import BeltView
 
 Window = tuple[slice, slice]
 SLACK = limits.MARK_SLACK_CELLS
-SLACK_SQUARE, SQUARE_3 = np.ones((2 * SLACK + 1,) * 2, np.uint8), np.ones((3, 3), np.uint8)
+SLACK_SQUARE = np.ones((2 * SLACK + 1,) * 2, np.uint8)
 
 
 class Mark(NamedTuple):

@@ -11,9 +11,9 @@ import numpy as np
 
 from sorter.records import Array
 from sorter.vision import limits
+from sorter.vision.detection import FAINT_SQUARE
 from sorter.vision.planes import LEVEL_ZERO, LEVELS_PER_LOG, SQUARE_3
 
-SOLID_SQUARE = np.ones((limits.LEAST_FAINT_SIDE_CELLS,) * 2, np.uint8)
 CORE_SQUARE = np.ones((limits.PLAIN_BOX_CORE_CELLS,) * 2, np.uint8)
 PLAIN_LEVELS = round(LEVELS_PER_LOG * limits.PLAIN_BOX_LOG)
 
@@ -41,7 +41,7 @@ def plain_boxes(difference_bgr: Array, sure: Array) -> Iterator[Array]:
 
 def core_of(box: Array, difference_bgr: Array) -> Array:
     is_dark = cv2.mean(difference_bgr, box)[1] < LEVEL_ZERO
-    return cv2.erode(box, CORE_SQUARE if is_dark else SOLID_SQUARE)
+    return cv2.erode(box, CORE_SQUARE if is_dark else FAINT_SQUARE)
 
 
 def _has_belts_tint(outline: Array, difference_bgr: Array) -> bool:
@@ -51,10 +51,10 @@ def _has_belts_tint(outline: Array, difference_bgr: Array) -> bool:
 
 
 def _solid_outlines(cells: Array) -> Sequence[Array]:
-    inner = cv2.erode(cells, SOLID_SQUARE)
+    inner = cv2.erode(cells, FAINT_SQUARE)
     if cv2.countNonZero(inner) < limits.LEAST_PLAIN_BOX_CELLS:
         return ()
-    return cv2.findContours(cv2.dilate(inner, SOLID_SQUARE), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    return cv2.findContours(cv2.dilate(inner, FAINT_SQUARE), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
 
 
 def _is_sharp(outline: Array, grey: Array, contrast: Array, sure: Array) -> bool:
@@ -62,8 +62,8 @@ def _is_sharp(outline: Array, grey: Array, contrast: Array, sure: Array) -> bool
     inside = cv2.erode(cv2.drawContours(np.zeros_like(sure), [outline], 0, 1, cv2.FILLED), SQUARE_3)
     level, spread = (each.item() for each in cv2.meanStdDev(contrast, mask=inside))
     x, y = outline.reshape(-1, 2).T.astype(int)
-    is_free = cv2.dilate(sure, SOLID_SQUARE)[y, x] == 0
-    steps = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, SOLID_SQUARE)[y, x][is_free]
+    is_free = cv2.dilate(sure, FAINT_SQUARE)[y, x] == 0
+    steps = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, FAINT_SQUARE)[y, x][is_free]
     return bool(is_free.mean() > 1 / 3 and spread < level / 2 and np.median(steps) > limits.SHARP_SHARE * level)
 
 

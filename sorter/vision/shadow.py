@@ -12,11 +12,11 @@ import numpy as np
 
 from sorter.records import Array
 from sorter.vision import limits
-from sorter.vision.planes import LEVEL_ZERO, LEVELS_PER_LOG
+from sorter.vision.planes import LEVEL_ZERO, LEVELS_PER_LOG, SQUARE_3
 
 STEP = 4  # cells: where a shadow can fall is worked out this coarsely
 TO_LEVEL_AND_TINTS = np.array([[0, 1, 0, 0], [1, -1, 0, LEVEL_ZERO], [0, -1, 1, LEVEL_ZERO]], float)
-SQUARE_3, WIDE_SQUARE = np.ones((3, 3), np.uint8), np.ones((limits.WIDE_SHADOW_CELLS,) * 2, np.uint8)
+WIDE_SQUARE = np.ones((limits.WIDE_SHADOW_CELLS,) * 2, np.uint8)
 
 
 class Shadow(NamedTuple):
