@@ -22,7 +22,10 @@ class Inspection:
         items = [identifier.identified(item) for item in vision.take_passed()]
         identifier.keep_only({track.id for track in vision.tracker.tracks})
         if self.on_result:
-            outlines = [each._replace(identification=identifier.so_far(each.item_id)) for each in result.outlines]
+            outlines = [
+                each._replace(identification=identifier.so_far(each.item_id, each.is_touching))
+                for each in result.outlines
+            ]
             self.on_result(result._replace(outlines=outlines))
         return items
 

@@ -68,6 +68,30 @@ def test_marks_in_a_picture_from_elsewhere_are_belt_after_two_laps(recogniser):
     assert_sorted_after_two_laps(run, faults)
 
 
+@pytest.mark.parametrize("product", ["ambrosial-yoghurt", "spicy-beef-noodles"])  # white, and black
+def test_a_carton_on_a_known_label_is_still_a_carton(recogniser, product):
+    def onto_the_label(line):
+        (label,) = line.marks
+        for lap, carton in enumerate(line.cartons, 3):
+            carton.place_mm, carton.across_mm = label.place_mm + lap * label.loop_mm, label.across_mm
+
+    feed = {"strangers": 0, "products": [product]}
+    run, _, faults = run_line(recogniser, cartons=4, prepare=onto_the_label, feed=feed, belt={"labels": 1})
+    assert Fault.BELT_MARKED in faults
+    assert all(map(is_in_own_lane, run.line.cartons))
+
+
+def test_a_label_that_is_hidden_on_its_second_lap_is_belt_on_its_third(recogniser):
+    def hide_the_label_once(line):
+        (label,) = line.marks
+        for lap, carton in zip((1, 4.5), line.cartons, strict=True):
+            carton.place_mm, carton.across_mm = label.place_mm + lap * label.loop_mm, label.across_mm
+
+    feed = {"strangers": 0, "products": ["peach"]}
+    _, result, faults = run_line(recogniser, cartons=2, prepare=hide_the_label_once, feed=feed, belt={"labels": 1})
+    assert (result.phantoms, faults) == (1, {Fault.BELT_MARKED})
+
+
 @pytest.mark.parametrize(("pitch_mm", "height_mm"), [(500, 1), (1000, 60), (4000, 100)])  # the loop has 4000
 def test_identical_unknown_items_at_an_even_pitch_are_never_belt(recogniser, pitch_mm, height_mm):
     def in_one_row(line):
@@ -111,11 +135,16 @@ def test_a_belt_that_is_never_empty_has_each_round_item_once_and_none_touching(r
 
 
 @pytest.mark.parametrize("scenario", ["flicker", "sun-patch"])
-def test_flicker_and_sunlight_are_sorted_through_or_named(recogniser, scenario):
-    _, result, faults = run_line(recogniser, scenario, cartons=24, feed={"strangers": 0})
-    assert_one_record_each(result)
-    assert result.score.right_lane >= 20
-    assert result.score.right_lane == 24 or Fault.UNEVEN_LIGHT in faults
+def test_flicker_and_sunlight_are_sorted_through(recogniser, scenario):
+    assert_sorted(run_line(recogniser, scenario, cartons=24, feed={"strangers": 0})[1])
+
+
+def test_damage_still_shows_through_sun_glare_and_a_trail_and_the_light_is_named(recogniser):
+    feed = {"strangers": 0, "damaged": 0.5, "damage_area": [0.1, 0.2], "wrapped": 0.5}
+    _, result, faults = run_line(recogniser, "sun-patch", cartons=24, feed=feed, camera={"trail": 0.15})
+    assert_sorted(result)
+    assert (result.score.damaged > 7, result.score.damaged_passed) == (True, 0)
+    assert faults == {Fault.UNEVEN_LIGHT}
 
 
 @pytest.mark.parametrize(("gain", "fault"), [(0.3, None), (0.12, Fault.POOR_LIGHT)])
@@ -135,9 +164,7 @@ def test_a_station_that_starts_in_the_dark_says_so_and_sorts_once_there_is_light
 
 
 def test_a_trail_behind_each_item_makes_no_second_record(recogniser):
-    _, result, _ = run_line(recogniser, "trails")
-    assert_one_record_each(result)
-    assert result.score.right_lane >= result.score.sortable - 2
+    assert_sorted(run_line(recogniser, "trails")[1])
 
 
 def test_an_item_longer_than_the_view_has_one_record_with_its_length(recogniser):
@@ -154,6 +181,17 @@ def test_nothing_rides_into_a_lane_with_a_carton(recogniser, scenario):
     assert all(carton.moved_by_lane is None for carton in run.line.cartons if carton not in alone)
     assert all(is_in_own_lane(carton) for carton in alone if carton.is_sortable)
     assert result.reasons["touching"] >= 4
+
+
+def test_a_carton_that_hides_another_beneath_it_is_known_by_its_size(recogniser):
+    def put_one_beneath(line):
+        lower = replace(line.cartons[-1], own_lane=None, size_mm=(120, 90, 110))
+        line.cartons[-1:] = lower, replace(line.cartons[-1], lies_on=lower)
+
+    run, _, _ = run_line(recogniser, cartons=4, prepare=put_one_beneath, feed={"strangers": 0, "products": ["peach"]})
+    assert [outcome.reason for outcome in sorted(run.outcomes, key=lambda each: each.item.id)] == [None] * 3 + [
+        "touching"
+    ]
 
 
 def test_a_station_that_starts_with_its_lens_capped_says_so_and_learns_the_belt_later(recogniser):

@@ -140,11 +140,12 @@ def simulate(
 
         def on_outcome(outcome: Outcome) -> None:
             if outcome.is_final:
-                update(len(run.outcomes), plan.cartons)
+                update(min(len(run.outcomes), plan.cartons), plan.cartons)
                 save_evidence(pictures, outcome.item.id, outcome.item.identification)
 
         run.on_outcome = on_outcome
         result = run.run(on_frame=lambda frame: write and write(frame.image_bgr))
+        update(plan.cartons, plan.cartons)  # cartons that touch may share a record
     _print_result(result, as_json)
 
 
@@ -191,6 +192,8 @@ def _print_result(result: "Result", as_json: bool) -> None:
             print(f"  {label:24}{part:6} of {whole}")
         if result.reasons:
             print("Rejects: " + ", ".join(f"{number} {reason}" for reason, number in result.reasons.items()))
+        if result.phantoms:
+            print(f"Records where there was no carton: {result.phantoms}")
         if result.audit and result.audit.faults:
             print("The journal against what happened:")
             for key, value in vars(result.audit).items():

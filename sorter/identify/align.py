@@ -47,13 +47,34 @@ class Aligner:
 
     def fit_turned(self, square_bgr: Array, crop_aspect: float) -> Fit:
         """For a picture in which the face lies at any angle. `crop_aspect` is the picture's, unstretched."""
-        small = cv2.blur(shrunk(square_bgr, COARSE_PX), (3, 3))
-        fits = []
-        for _, pose in self._likeliest(small, self._turned_poses(crop_aspect))[:3]:
+        return self._among(square_bgr, self._turned_poses(crop_aspect))
+
+    def fit_around(self, wider_bgr: Array, crop_aspect: float) -> Fit:
+        """For a crop whose sides may each be `MISSED_SHARE` off. The picture has that much more at each side."""
+        off = limits.MISSED_SHARE
+        to_crop = np.array([[1 + 2 * off, 0, -off], [0, 1 + 2 * off, -off], [0, 0, 1]])
+        spans = [
+            (start, 1 + end - start)
+            for start in (-off, -off / 2, 0, off / 2, off)
+            for end in (-off, -off / 2, 0, off / 2, off)
+        ]
+        poses = [
+            np.linalg.solve(to_crop, np.array([[width, 0, left], [0, height, top], [0, 0, 1]])) @ turn
+            for left, width in spans
+            for top, height in spans
+            if abs(crop_aspect * height / width / self._aspect - 1) < off / 4
+            for turn in self._upright_poses
+        ]
+        fit = self._among(cv2.resize(wider_bgr, (2 * SIZE_PX,) * 2, interpolation=cv2.INTER_AREA), poses)
+        return Fit(to_crop @ fit.warp, fit.correlation)
+
+    def _among(self, square_bgr: Array, poses: Sequence[Array] | Array) -> Fit:
+        small, best = cv2.blur(shrunk(square_bgr, COARSE_PX), (3, 3)), Fit(np.eye(3), -2)
+        for _, pose in self._likeliest(small, poses)[:3] if len(poses) else ():
             # Cut out first: the edge against the ground would outweigh the print.
             fit = self._best(warped(square_bgr, pose, SIZE_PX), [np.eye(3)])
-            fits.append(Fit(pose @ fit.warp, fit.correlation))
-        return max(fits, key=lambda fit: fit.correlation)
+            best = max(best, Fit(pose @ fit.warp, fit.correlation), key=lambda fit: fit.correlation)
+        return best
 
     def _best(self, square_bgr: Array, poses: Iterable[Array]) -> Fit:
         middling = shrunk(square_bgr, SIZE_PX)

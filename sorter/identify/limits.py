@@ -9,11 +9,11 @@ MOST_FACES_TRIED: Final = 3  # of one product, the likeliest first
 CLEAR_LOG_ODDS: Final = 3.0  # above every threshold, one crop is enough: two crops of a face differ by less
 CLEAR_SHARE: Final = 0.4  # of the damage that is allowed; the same
 EASY_SHARE: Final = 0.7  # of the damage that is allowed, for a crop that had to be restored
-RECUT_SHARE: Final = 0.05  # of a side; a face whose corner is further from the crop's is cut out again
 PAIR_ASPECT: Final = 2.7  # an unknown outline that is longer may be two cartons of unequal length
 
 # Aligning
 GOOD_FIT_CORRELATION: Final = 0.8  # no other pose is then worth trying
+MISSED_SHARE: Final = 0.22  # of a side: about how far off an outline is, where print has the colour of belt or shadow
 
 # Templates
 AREA_WEIGHT: Final = 10  # so that the differing area varies among good cartons about as the network's log-odds do
@@ -23,8 +23,18 @@ LEAST_CORRELATION: Final = 0.55  # the same
 PLAIN_VARIANCE: Final = 15  # in grey levels squared; below this a cell is plain, and plain matches plain
 RIM_PX: Final = 2  # the face's very edge shows belt or wall as often as print
 
+# Restoring
+MOST_TRAIL_SHARE: Final = 0.45  # frames that are more alike show a belt that has hardly moved
+NEARLY_CLIPPED_LEVEL: Final = 242  # JPEG, and taking a trail away, leave a clipped pixel a little lower
+CLIPPED_LEVELS: Final = 100  # a clipped pixel counts as this far off, since it may hide damage
+PATCH_PX: Final = 5  # of a template; choosing among views for smaller patches could piece together other print
+
 # Sizes
 SIZE_TOLERANCE_SHARE: Final = 0.05  # of each side of the face
+EXACT_FIT_CORRELATION: Final = 0.9  # with less, a face's size may be some percent off
+USUAL_SIZES: Final = 20  # of each face are remembered
+RAISED_LOG: Final = 0.035  # a face that seems this much larger than usual lies 70 mm higher, under a camera at 2 m
+RAISED_CHANGES: Final = 4  # times the usual change from carton to carton, where cartons vary more
 
 # Picking crops to teach from
 MOST_KEPT: Final = 30  # more teach nothing new

@@ -31,6 +31,8 @@ class CropResult:
     product: str | None
     reason: Reason | None
     evidence: Evidence
+    template: Template | None = None
+    scale: Scale | None = None  # of the face, where the template was found
     correlation: float = -1.0  # of the template with the crop
     differing: float = 0.0  # how much of the face differs, as a share of the template's limit
     face_xy: Array | None = None  # the template's corners, in shares of the evidence's sides
@@ -73,6 +75,8 @@ class Recogniser:
                 result,
                 margin=result.margin - (match.mismatch - template.usual_mismatch),
                 evidence=Evidence(crop_bgr, _outlines(match) if match.could_be else []),
+                template=template,
+                scale=scale,
                 correlation=match.fit.correlation,
                 differing=match.area / template.limit,
                 face_xy=corners_of(match.fit.warp),

@@ -1,8 +1,11 @@
-"""Tells products that share artwork apart by their size."""
+"""What a face's size tells: which product, of those that share artwork; and whether it lies on something."""
 
 import math
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
+
+import numpy as np
 
 from sorter.config.product import Size
 from sorter.identify import limits
@@ -14,6 +17,23 @@ class Scale(NamedTuple):
     long_mm: float
     short_mm: float
     camera_height_mm: float
+
+
+class UsualSizes:
+    """A carton that lies on another is nearer the camera, so it seems larger than the others of its kind."""
+
+    def __init__(self) -> None:
+        self._logs: defaultdict[Hashable, deque[float]] = defaultdict(lambda: deque(maxlen=limits.USUAL_SIZES))
+        self._changes_log = deque([0.0], maxlen=limits.USUAL_SIZES)  # from one carton to the next of its kind
+
+    def is_raised(self, seen: Scale, face: Hashable) -> bool:
+        """For each carton once, since it learns from them."""
+        logs, log = self._logs[face], math.log(seen.long_mm * seen.short_mm) / 2
+        slack_log = max(limits.RAISED_LOG, limits.RAISED_CHANGES * float(np.median(self._changes_log)))
+        is_raised = bool(logs) and log > sorted(logs)[3 * len(logs) // 4] + slack_log  # a second size may be usual too
+        self._changes_log.extend([abs(log - logs[-1])] if logs else [])
+        logs.append(log)
+        return is_raised
 
 
 def true_scale(one_mm: float, other_mm: float) -> Scale:

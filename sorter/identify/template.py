@@ -14,15 +14,20 @@ from sorter.records import Array
 PRINT_CELLS = 7  # to a side
 LIGHT_GRID = np.s_[2::4, 2::4]
 SQUARE_3 = np.ones((3, 3), np.uint8)
-_X, _Y = (np.repeat(axis[LIGHT_GRID].ravel(), 3) for axis in np.meshgrid(*[np.linspace(-1, 1, SIZE_PX)] * 2))
-_CHANNELS = np.tile(np.eye(3), (len(_X) // 3, 1))
-_SLOPES = [
-    legendre.legval(_X, np.eye(4)[i]) * legendre.legval(_Y, np.eye(4)[j])
-    for i in range(4)
-    for j in range(4)
-    if 0 < i + j < 4
-]
-_SHADING = np.column_stack([_CHANNELS, *_SLOPES]).astype(np.float32)
+CLIPPED_LEVEL = 250
+
+
+def _shading() -> Array:
+    """(rows, columns, colours, terms). Each colour has a gain of its own, and all share a smooth shading."""
+    x, y = (np.repeat(axis.ravel(), 3) for axis in np.meshgrid(*[np.linspace(-1, 1, SIZE_PX)] * 2))
+    orders = [(i, j) for i in range(4) for j in range(4) if 0 < i + j < 4]
+    slopes = [legendre.legval(x, np.eye(4)[i]) * legendre.legval(y, np.eye(4)[j]) for i, j in orders]
+    terms = np.column_stack([np.tile(np.eye(3), (SIZE_PX**2, 1)), *slopes])
+    return terms.astype(np.float32).reshape(SIZE_PX, SIZE_PX, 3, -1)
+
+
+SHADING = _shading()
+_SHADING = SHADING[LIGHT_GRID].reshape(-1, SHADING.shape[-1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +79,7 @@ class Template:
         seen_bgr = cv2.GaussianBlur(laid_on(self.picture_bgr, square_bgr, fit), (3, 3), 0)
         in_crop = warped(np.ones((SIZE_PX, SIZE_PX), np.uint8), fit.warp, SIZE_PX, cv2.BORDER_CONSTANT)
         in_crop = cv2.erode(in_crop, SQUARE_3, iterations=limits.RIM_PX, borderType=cv2.BORDER_CONSTANT, borderValue=0)
-        levels = _difference(self._soft_bgr, seen_bgr) * in_crop
+        levels = difference(self._soft_bgr, seen_bgr) * in_crop
         differing = patches(levels > self.tolerance)
         area = cv2.countNonZero(differing) / differing.size
         return Match(fit, levels, differing, area, *_fine_print(self._print_bgr, _print_of(seen_bgr)))
@@ -92,10 +97,10 @@ def laid_on(template_bgr: Array, square_bgr: Array, fit: Fit) -> Array:
     gain, offset = _light(template_bgr, seen)
     relit = (seen - offset) / gain
     # A clipped highlight says only that the print is at least that bright.
-    return np.asarray(np.where(seen >= 250, np.maximum(relit, template_bgr), relit), np.float32)
+    return np.asarray(np.where(seen >= CLIPPED_LEVEL, np.maximum(relit, template_bgr), relit), np.float32)
 
 
-def _difference(own_bgr: Array, seen_bgr: Array) -> Array:
+def difference(own_bgr: Array, seen_bgr: Array) -> Array:
     """In grey levels: how far each pixel is from all that the other picture has within a pixel of it."""
     levels = np.zeros_like(own_bgr)
     for one, other in ((seen_bgr, own_bgr), (own_bgr, seen_bgr)):
@@ -122,14 +127,20 @@ def _fine_print(own: Array, seen: Array) -> tuple[float, float]:
 def _light(template_bgr: Array, seen_bgr: Array) -> tuple[Array, Array]:
     """The smooth gain and the haze that best turn the template into what is seen. Damage gets no say in them."""
     own, seen = (cv2.blur(picture, (3, 3))[LIGHT_GRID].ravel() for picture in (template_bgr, seen_bgr))
-    terms = np.column_stack([_SHADING * own[:, None], np.full(len(own), 100)])
     level = float(np.sort((seen + 5) / (own + np.float32(5)))[len(own) // 2])
+    weights = robust_weights(_SHADING * own[:, None], seen, level, seen < CLIPPED_LEVEL)
+    gain = (_SHADING @ weights[:-1]).reshape(SIZE_PX // 4, SIZE_PX // 4, 3).clip(0.4 * level, 2.5 * level)
+    return cv2.resize(gain.astype(np.float32), (SIZE_PX, SIZE_PX)), np.asarray(weights[-1], np.float32)
+
+
+def robust_weights(terms: Array, seen: Array, level: float, is_known: Array) -> Array:
+    """Of each term and then of a haze, so that their sum is what is seen. The first three start at `level`."""
+    terms = np.column_stack([terms, np.full(len(seen), 100)])
     even = np.array([level] * 3 + [0] * (terms.shape[1] - 3))
-    pull = 3000 * np.eye(len(even))  # towards even light, where a plain face leaves the answer open
+    pull = 4 * len(seen) * np.eye(len(even))  # towards even light, where a plain face leaves the answer open
     weights = even
     for spread in (40, 15, 8):
         errors = (terms @ weights - seen) / (spread * max(level, 0.3))
-        trusted = terms.T * ((seen < 250) / (1 + errors**2) ** 2)
+        trusted = terms.T * (is_known / (1 + errors**2) ** 2)
         weights = np.linalg.solve(trusted @ terms + pull, trusted @ seen + pull @ even)
-    gain = (_SHADING @ weights[:-1]).reshape(SIZE_PX // 4, SIZE_PX // 4, 3).clip(0.4 * level, 2.5 * level)
-    return cv2.resize(gain.astype(np.float32), (SIZE_PX, SIZE_PX)), np.asarray(100 * weights[-1], np.float32)
+    return np.append(weights[:-1], 100 * weights[-1])

@@ -24,7 +24,8 @@ from sorter.faults import Fault
 from sorter.records import Array, Outcome, Reason
 from sorter.vision.belt_model import Background
 from sorter.vision.empty_belt import BeltMemory
-from sorter.vision.marks import Loop, Mark
+from sorter.vision.mark import Mark
+from sorter.vision.marks import Loop
 from sorter.vision.pipeline import FrameResult
 from sorter.vision.shadow import Shadow
 from sorter.vision.view import BeltView

@@ -96,6 +96,12 @@ class BeltModel:
         return float((self._mean_bgr @ self.gain_bgr / 3 + 1) / (self.background.learned_level + 1))
 
     @property
+    def difference_bgr(self) -> Array:
+        """Of the last look from the background, as the detector read it."""
+        assert self._last
+        return self._last[0].difference_bgr
+
+    @property
     def lit_bgr(self) -> Array:
         """The background in the light of the last look."""
         return np.asarray(cv2.transform(self.background.picture_bgr, np.diag(self.gain_bgr)))

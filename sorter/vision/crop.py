@@ -1,7 +1,7 @@
 """A close look at one item: its top, cut upright from the full frame."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -13,6 +13,7 @@ from sorter.vision.belt_model import Background
 from sorter.vision.detection import Detection
 from sorter.vision.light import flicker_bands, standing_light
 from sorter.vision.outline import fit_outline
+from sorter.vision.plain_box import has_plain_box_beside
 from sorter.vision.view import BeltView, cut_out
 
 
@@ -22,8 +23,17 @@ class Scene(NamedTuple):
     frame_bgr: Array
     previous_bgr: Array  # the camera's frame before it
     cells_bgr: Array
+    difference_bgr: Array  # of those from the belt
     tops: Array
     background: Background
+
+
+class Face(NamedTuple):
+    """A part of a crop, with all that may have spoilt it."""
+
+    picture_bgr: Array
+    before_bgr: Array  # the same pixels in the frame before; a camera's temporal denoising leaves a trail of it
+    lights: list[Array]  # flicker and sun, as the belt shows them; only those that are uneven here
 
 
 class Crop:
@@ -46,7 +56,7 @@ class Crop:
         self.corners_mm = np.roll(corners_mm, is_lying, axis=0)  # the long side is up
         self.sides_mm = math.dist(*self.corners_mm[1:3]), math.dist(*self.corners_mm[:2])  # long, short
         self.image_bgr = view.crop(scene.frame_bgr, self.corners_mm)
-        self.unevenness_log = 0.0  # of the light on it, as far as `restored` has looked
+        self.unevenness_log = 0.0  # of the light on it, if `face` has looked
 
     def _top_mm(self) -> Array:
         """Walls are narrow under the camera. If much is missing, print was taken for a wall."""
@@ -59,47 +69,37 @@ class Crop:
         """Of the same item, from further upstream. They are cut only now, since few items need them."""
         return [Crop(self.item_id, self.number, detection, scene, self._view) for detection, scene in self._earlier]
 
-    def recut(self, face_xy: Array) -> tuple[Array, tuple[float, float]]:
-        """The picture within other corners, which may lie beyond this one's; and its long and short side in mm."""
+    def around(self, share: float) -> Array:
+        """The picture with that share of each side added on all round."""
+        return self._view.crop(
+            self._scene.frame_bgr, self.corners_mm + 2 * share * (self.corners_mm - self.corners_mm.mean(axis=0))
+        )
+
+    def sides_of(self, face_xy: Array) -> tuple[float, float]:
+        """The long and the short side, in mm, of what lies within those corners."""
         corners_mm = self.to_mm(face_xy)
         short_mm, long_mm = sorted(math.dist(*corners_mm[side : side + 2]) for side in (0, 1))
-        return self._view.crop(self._scene.frame_bgr, corners_mm), (long_mm, short_mm)
+        return long_mm, short_mm
 
-    def restored(self) -> Iterator[Array]:
-        """Guesses at the picture with no trail and in even light, each on top of the last. Only those that differ."""
-        if (image_bgr := self.without_trail()) is not self.image_bgr:
-            yield image_bgr
-        scene, corners = self._scene, self._view.mm_to_cells(self.corners_mm)
-        bands = flicker_bands(scene.cells_bgr, scene.background, self._view)
-        for field in (bands, standing_light(scene.background, self._view)):
-            light = cut_out(field, corners)
-            if (unevenness_log := math.log(light.max() / light.min())) > limits.RELIGHT_FROM_LOG:
-                self.unevenness_log = max(self.unevenness_log, unevenness_log)
-                light_bgr = cv2.cvtColor(cv2.resize(light / light.min(), image_bgr.shape[1::-1]), cv2.COLOR_GRAY2BGR)
-                yield (image_bgr := cv2.divide(image_bgr, light_bgr, dtype=cv2.CV_8U))
-
-    def without_trail(self) -> Array:
-        if (trail := self._trail()) < limits.LEAST_TRAIL_SHARE:
-            return self.image_bgr
-        before_bgr = self._view.crop(self._scene.previous_bgr, self.corners_mm)
-        return cv2.addWeighted(self.image_bgr, 1 / (1 - trail), before_bgr, -trail / (1 - trail), 0)
-
-    def _trail(self) -> float:
-        """The share of the last frame that a camera's temporal denoising has left in this one."""
-        x, y, width, height = cv2.boundingRect(self._mask)
-        cells_px = self._view.cells_px[y : y + height, x : x + width]
-        now, before = (
-            np.diff(cv2.remap(frame_bgr, cells_px, None, cv2.INTER_NEAREST).astype(np.float32), axis=1)
-            for frame_bgr in (self._scene.frame_bgr, self._scene.previous_bgr)
-        )
-        before *= cv2.erode(self._mask, np.ones((5, 5), np.uint8))[y : y + height, x + 1 : x + width, None]
-        share = float((now * before).sum() / ((before**2).sum() + 1))  # of its edges across the belt
-        return share if share < limits.MOST_TRAIL_SHARE else 0
+    def face(self, face_xy: Array) -> Face:
+        """What lies within those corners, turned so that the first is at the top left."""
+        scene, view, corners_mm = self._scene, self._view, self.to_mm(face_xy)
+        fields = flicker_bands(scene.cells_bgr, scene.background, view), standing_light(scene.background, view)
+        lights = [cut_out(field, view.mm_to_cells(corners_mm)) for field in fields]
+        unevenness_logs = [math.log(light.max() / light.min()) for light in lights]
+        self.unevenness_log = max(unevenness_logs)
+        lights = [light for light, log in zip(lights, unevenness_logs, strict=True) if log > limits.RELIGHT_FROM_LOG]
+        return Face(view.crop(scene.frame_bgr, corners_mm), view.crop(scene.previous_bgr, corners_mm), lights)
 
     def to_mm(self, shares_xy: Array) -> Array:
         """From shares of the picture's sides to the view."""
         first, second, _, last = self.corners_mm
         return np.asarray(first + shares_xy @ np.array([second - first, last - first]), np.float32)
+
+    def has_plain_box_beside(self, face_xy: Array) -> bool:
+        view, top_mm = self._view, self.to_mm(face_xy)
+        top, base = view.mm_to_cells(top_mm), view.mm_to_cells(top_mm * (1 - view.parallax))
+        return has_plain_box_beside(top, base, self._scene.difference_bgr)
 
     def spill(self, face_xy: Array, detection: Detection) -> float:
         """How much of the detection lies outside that face and its walls. Over 1, it is enough to be another item."""

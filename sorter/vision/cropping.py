@@ -38,7 +38,7 @@ class Cropper:
             if is_named:
                 self._tracker.join_within(track, face_mm)
             spill = crop.spill(face_xy, track.detection)
-            track.spills |= is_named and spill > 1
+            track.spills |= is_named and (spill > 1 or crop.has_plain_box_beside(face_xy))
             track.seems_several |= spill > 1
             track.has_one_face |= spill <= 1
             track.is_named_whole |= is_named and spill <= 1

@@ -12,8 +12,9 @@ from sorter.records import Array
 from sorter.vision import limits
 from sorter.vision.view import BeltView
 
-SURE_LOGIT, FAINT_LOGIT, SURE_ITEM_LOGIT = (
-    math.log(chance / (1 - chance)) for chance in (limits.SURE_CHANCE, limits.FAINT_CHANCE, limits.SURE_ITEM_CHANCE)
+SURE_LOGIT, JOINED_LOGIT, FAINT_LOGIT, SURE_ITEM_LOGIT = (
+    math.log(chance / (1 - chance))
+    for chance in (limits.SURE_CHANCE, limits.JOINED_CHANCE, limits.FAINT_CHANCE, limits.SURE_ITEM_CHANCE)
 )
 FAINT_SQUARE = np.ones((limits.LEAST_FAINT_SIDE_CELLS,) * 2, np.uint8)
 
@@ -37,7 +38,7 @@ class Detection:
 
     @property
     def may_be_a_stain(self) -> bool:
-        return self.is_whole and max(cv2.boundingRect(np.vstack(self.contours))[2:]) < limits.LEAST_PLAIN_BOX_CELLS
+        return self.is_whole and max(cv2.boundingRect(np.vstack(self.contours))[2:]) < limits.LARGEST_STAIN_CELLS
 
     @classmethod
     def of(
@@ -72,7 +73,9 @@ def detections_in(covered: Array, item: Array, core: Array, view: BeltView) -> I
         for part, is_faint in zip(parts, are_faint, strict=True):
             is_faint |= cv2.contourArea(part) < limits.SCRAP_SHARE * max(map(cv2.contourArea, parts))
             yield Detection.of([part], view, group, is_faint, len(parts) == 1 and _is_stack(part))
-        rest = cv2.morphologyEx(inside - sum(masks), cv2.MORPH_OPEN, FAINT_SQUARE, borderValue=0)
+        rest = cv2.morphologyEx(
+            (inside - sum(masks)) * (item[box] > FAINT_LOGIT), cv2.MORPH_OPEN, FAINT_SQUARE, borderValue=0
+        )
         for part in _contours(rest, left, top):
             yield Detection.of([part], view, group, is_faint=True)
 

@@ -13,9 +13,7 @@ import onnxruntime
 
 from sorter.files import SHIPPED_DETECTOR
 from sorter.records import Array
-from sorter.vision import limits
-from sorter.vision.detection import FAINT_LOGIT, SURE_ITEM_LOGIT, SURE_LOGIT, Detection, detections_in
-from sorter.vision.plain_box import core_of, plain_boxes
+from sorter.vision.detection import JOINED_LOGIT, SURE_LOGIT, Detection, detections_in
 from sorter.vision.planes import Planes
 from sorter.vision.shadow import Shadow
 from sorter.vision.view import STRIDE_CELLS, BeltView
@@ -53,15 +51,10 @@ class Detector:
         )
         blocks = self._network.run(None, {"planes": padded[None]})[0][0]
         item, core, top = (_map(blocks, number)[:rows, :columns] for number in (ITEM, CORE, TOP))
-        covered = (item > FAINT_LOGIT).view(np.uint8)
+        covered = (item > JOINED_LOGIT).view(np.uint8)
         if shadow and (in_shadow := shadow.taken_for_items(planes.difference_bgr, covered)) is not None:
             covered[in_shadow] = 0
             item[in_shadow] = -np.inf
-        for outline in plain_boxes(planes.difference_bgr, (item > limits.CERTAIN_LOG_ODDS).view(np.uint8)):
-            box = cv2.drawContours(np.zeros_like(covered), [outline], 0, 1, cv2.FILLED)
-            if cv2.mean(item, box)[0] < SURE_LOGIT:  # or else it may be a wall or a stripe, and no item of its own
-                core[core_of(box, planes.difference_bgr) > 0] = SURE_ITEM_LOGIT
-            covered[box > 0], item[box > 0], top[box > 0] = 1, 2 * SURE_ITEM_LOGIT, SURE_ITEM_LOGIT
         found = list(detections_in(covered, item, core, self._view))
         return Detections(found, covered, (top > SURE_LOGIT).view(np.uint8))
 

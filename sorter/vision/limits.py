@@ -11,7 +11,8 @@ REST_AFTER_S: Final = 1.0  # of bare belt
 
 # The detector
 SURE_CHANCE: Final = 0.5  # from here on a cell counts as an item's
-FAINT_CHANCE: Final = 0.25  # from here on it may hold one, so no gate may sweep it
+JOINED_CHANCE: Final = 0.25  # from here on it joins the parts of an item, or items that touch
+FAINT_CHANCE: Final = 0.35  # from here on it may hold one, so no gate may sweep it
 SURE_ITEM_CHANCE: Final = 0.85  # an item whose cells have less, as a rule, is only faint
 LEAST_ITEM_CELLS: Final = 12  # in area; less is dust
 LEAST_CORE_CELLS: Final = 2  # in its bounding box
@@ -20,30 +21,21 @@ TWIN_SHARE: Final = 0.85  # unless each has a plain outline of its own, and they
 LARGEST_PART_SHARE: Final = 0.3  # or the largest is less than this of them all: a crowd
 SCRAP_SHARE: Final = 0.12  # of the item that it touches; a smaller part gets no record of its own
 BOX_CONVEX_SHARE: Final = 0.965  # one box fills its hull this well
-NOTCH_CELLS: Final = 3.5  # one box has no notch this deep
+NOTCH_CELLS: Final = 3.0  # one box has no notch this deep
 SQUARE_COSINE: Final = 0.3  # a corner is square within this; a stack has several, and a bag or a toy has not
 STACK_CORNERS: Final = 3
 LEAST_EDGE_CELLS: Final = 6  # between two such corners
 LEAST_FAINT_SIDE_CELLS: Final = 5  # thinner is only the uncertain rim of an item
 EDGE_OF_VIEW_CELLS: Final = 7  # at each end of the view, too little of an item shows for it to be found
 
-# Plain boxes that the network has missed
-CERTAIN_LOG_ODDS: Final = 4.0  # they are looked for wherever the network is less sure of an item
-PLAIN_BOX_LOG: Final = 0.18  # the least contrast with the belt
-PLAIN_BOX_FILL_SHARE: Final = 0.88  # of its rectangle; a round stain fills 0.79
-LEAST_PLAIN_BOX_CELLS: Final = 13  # its length; smaller stains can look square
-PLAIN_BOX_CORE_CELLS: Final = 7  # a narrower dark one may be a scrap of shadow, so it gets no core of its own
-PLAIN_BOX_TINT_LOG: Final = 0.25  # its contrast is the same in each colour, within this
-LONGEST_PLAIN_BOX_ASPECT: Final = 4  # a longer strip is a shadow or a trail
-SHARP_SHARE: Final = 0.75  # of its contrast is made within two cells of its edge
-WHOLE_SIDE_SHARE: Final = 0.8  # of an item's short side: a shadow touches it over at least this much
-
 # The tracker
 SAME_ITEM_SHARE: Final = 0.2  # of the smaller outline: the least overlap between expected and found
 PART_SHARE: Final = 0.6  # an outline that lies this much within another is a part of it
 SEARCH_VIEWS: Final = 0.15  # how far from its expected place an item is looked for
 SURE_HITS: Final = 3  # what was found less often, and then missed, was a flicker
-FAINT_HITS: Final = 5  # what is small and faint, as a stain can be, must be found in half of its looks
+LARGEST_STAIN_CELLS: Final = 13  # in length
+FAINT_HITS: Final = 3  # what was never more than faint counts only then, even as it enters
+STAIN_HITS: Final = 8  # and in nearly every look, if it is also as small as a stain
 MOST_SUPPORT_VIEWS: Final = 0.25  # the detector must disagree for this long to split or join a settled track
 SLIP_VIEWS: Final = 0.05  # an item that falls behind the belt or runs ahead by more has moved
 VANISHES_BEFORE_VIEWS: Final = 0.3  # past the middle; later than this, an item that is lost may simply have left
@@ -65,8 +57,12 @@ FACE_SLACK_SHARE: Final = 0.03  # of each side: teaching photos are not all cut 
 SPILL_BEYOND_CELLS: Final = 2  # what lies this far outside a face and its walls is something else
 MOST_SPILL_CELLS: Final = 25  # in area: the smallest item that could ride along
 CLEAR_SPILL_SHARE: Final = 0.4  # of that; with more, one crop is not enough
-LEAST_TRAIL_SHARE: Final = 0.04  # a fainter copy of the last frame spoils no crop
-MOST_TRAIL_SHARE: Final = 0.45  # frames that are more alike show a belt that has hardly moved
+PLAIN_BOX_LOG: Final = 0.25  # the least contrast with the belt, of a box beside a carton that the network has missed
+PLAIN_BOX_EVEN_SHARE: Final = 0.1  # most of its cells have one contrast, within this
+PLAIN_BOX_RIM_SHARE: Final = 0.03  # of the belt round it may be like it
+LONGEST_PLAIN_BOX_ASPECT: Final = 4  # a longer strip is a shadow or a trail
+PLAIN_BOX_FILL_SHARE: Final = 0.86  # of its rectangle; a round stain fills 0.79
+CORNER_CELLS: Final = 5  # a shadow or a trail comes this near to a corner of its carton
 
 # The belt model
 SAMPLE_EVERY_VIEWS: Final = 1 / 16
@@ -96,13 +92,24 @@ LEAST_SHADOW_WAY: Final = 0.3  # of 1; with less, shadows fall all ways
 SHADOW_SPREAD_DEG: Final = 45  # the way is known only roughly, and a near lamp's shadows fan out
 SHADOW_LEVEL_LOG: Final = 0.22  # a cell in shadow may be this much off in brightness, as under flicker
 SHADOW_TINT_LOG: Final = 0.12  # and this much in colour
+SHADOW_NOISE_FACTOR: Final = 2.0  # or this many times its noise, if that is more
 
 # Marks on the belt
 SHORTEST_LOOP_VIEWS: Final = 2.0  # a loop has a top and a return side, so what repeats sooner is cargo
 FLAT_SHARE: Final = 0.012  # something that seems to outrun the belt by more has height, so it is cargo
-FLAT_SLACK_CELLS: Final = 3  # each end of something flat keeps its place on the belt within this
+FLAT_SLACK_SHARE: Final = 0.017  # of the travel; each end of something flat keeps its place on the belt within this
 LONGEST_LOOP_VIEWS: Final = 200.0
-EVEN_PITCH_SHARE: Final = 0.8  # of the loop's votes, for a shorter distance: these are identical cartons
+REMEASURE_SHARE: Final = 0.06  # of the belt that is remembered must be new, for the loop to be measured again
+FAINT_STEPS: Final = 2  # usual steps in brightness; clipped here, blotches do not drown in the edges of shadows
+BOLD_STEPS: Final = 10  # and here, a few stains do not drown in noise
+CLEAR_ECHO_SPREADS: Final = 7.0  # standard deviations; chance and a belt's pattern make peaks of about 5
+WIDEST_TAPE_CELLS: Final = 16  # what is wider must be seen to be flat
+BRIGHTEST_MARK_LOG: Final = 0.3  # flicker may brighten a mark by this much
+NEW_MARK_RIM_SHARE: Final = 0.35  # of the belt round it must be bare on both laps
+MARK_RIM_SHARE: Final = 0.12  # once it has come round; a carton that covers it amply leaves none
+RENEWED_SHARE: Final = 0.85  # of a mark must show, for the new look to replace the old
+EVEN_PITCH_SHARE: Final = 0.6  # of the loop's votes, for a shorter distance: these are identical cartons
+EVEN_PITCH_REPEATS: Final = 1.5  # and so many in a row; two like labels may lie close together
 LOOP_VOTES_KEPT: Final = 0.9  # at each new mark, so that the length follows a belt that stretches
 MOST_LOOP_GUESSES: Final = 3
 MARK_SLACK_CELLS: Final = 2  # how far a belt wanders and slips in one lap
@@ -110,10 +117,10 @@ SAME_LOOK_LOG: Final = 0.2  # two cells look alike if no colour differs by more,
 BOLD_LOG: Final = 0.1  # a cell that differs less from the belt is belt
 DEEPEST_SHADOW_LOG: Final = 1.1  # a carton's shadow may darken a mark by this much
 MARK_SEEN_SHARE: Final = 0.25  # of its cells show that a mark has come round; a carton may hide the rest
-MARK_PART_SHARE: Final = 0.6  # a detection that lies this much within marks is only those marks
+MARK_PART_SHARE: Final = 0.6  # a detection must lie this much within marks, to be only those marks
 LEAST_MARK_CELLS: Final = 20  # in area
 MARK_RETURNS: Final = 2  # then the operator is told
-MARK_MISSED_LAPS: Final = 3  # then it has been cleaned off
+MARK_MISSED_LAPS: Final = 6  # then it has been cleaned off; cartons seldom hide it for so long
 MOST_MARKS: Final = 48
 
 # Light. Gains are the belt's brightness over its brightness when it was learned.
@@ -123,7 +130,7 @@ BLIND_LEVEL: Final = 12  # a picture with nothing brighter is only noise
 DARKEST_LEVEL: Final = 32  # a picture of items with nothing brighter is too dark, whatever the gain
 CLIPPED_SHARE: Final = 0.5  # of the picture is pure white: too bright
 RELIGHT_FROM_LOG: Final = 0.08  # a crop under light that varies by less is left as it is
-UNEVEN_LOG: Final = 0.25  # light that varies by more on one face may be why it has no name
+UNEVEN_LOG: Final = 0.33  # light that varies by more on one face may be why it has no name
 WIDEST_TEXTURE_CELLS: Final = 15  # dark lines up to this wide are the belt's own, and not shade
 LIGHT_FAULT_S: Final = 10.0  # how long a fault of the light stays after the last item that showed it
 

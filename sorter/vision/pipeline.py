@@ -23,6 +23,7 @@ from sorter.vision.view import BeltView
 class Outline(NamedTuple):
     item_id: int
     hull_mm: Array
+    is_touching: bool
     identification: Identification | None = None  # so far
 
 
@@ -84,13 +85,18 @@ class VisionPipeline:
         elif self.camera_fault is not Fault.BLIND:
             found, _, tops = self._track(self._belt, sample)
             previous_bgr = (self.sampler.previous or frame).image_bgr
-            scene = Scene(frame.image_bgr, previous_bgr, sample.cells_bgr, tops, self._belt.model.background)
+            model = self._belt.model
+            scene = Scene(frame.image_bgr, previous_bgr, sample.cells_bgr, model.difference_bgr, tops, model.background)
             crops = self.cropper.crops(scene, step_mm)
             if position.is_counted and not self.camera_fault:
                 self.jam.update(found, position.belt_mm)
         is_empty = self._belt is not None and not (self.camera_fault or self.tracker.tracks)
         self.sampler.note_look(frame.time_s, position.belt_mm, is_empty)
-        outlines = [Outline(each.id, each.hull_at(position.belt_mm)) for each in self.tracker.seen() if each.sure_hits]
+        outlines = [
+            Outline(each.id, each.hull_at(position.belt_mm), each.is_touching)
+            for each in self.tracker.seen()
+            if each.sure_hits
+        ]
         return FrameResult(frame, position.belt_mm, sample.cells_bgr, memory, self.camera_fault, crops, outlines)
 
     def take_passed(self) -> list[TrackedItem]:

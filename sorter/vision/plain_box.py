@@ -1,10 +1,7 @@
-"""A guard against the network's dangerous error: it can take a plain grey box for a shadow, or for sunlight.
+"""A small, plain box that lies against a carton. The network can take it for the carton's shadow, or for sunlight.
 
-Neither of those makes a sharp rectangle of its own. A shadow that does lies along a whole side of its item.
+A shadow or a trail reaches a corner of its carton. A box is an even rectangle that touches only the middle of a side.
 """
-
-import math
-from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -14,65 +11,36 @@ from sorter.vision import limits
 from sorter.vision.detection import FAINT_SQUARE
 from sorter.vision.planes import LEVEL_ZERO, LEVELS_PER_LOG, SQUARE_3
 
-CORE_SQUARE = np.ones((limits.PLAIN_BOX_CORE_CELLS,) * 2, np.uint8)
-PLAIN_LEVELS = round(LEVELS_PER_LOG * limits.PLAIN_BOX_LOG)
 
-
-def plain_boxes(difference_bgr: Array, sure: Array) -> Iterator[Array]:
-    """The outlines of those that lie outside the cells of which the network is `sure`."""
-    grey = cv2.cvtColor(difference_bgr, cv2.COLOR_BGR2GRAY)
-    smooth = cv2.blur(grey, (2, 2))
-    contrast = cv2.absdiff(smooth, np.full_like(smooth, LEVEL_ZERO))
-    # Apart, or a pale box would merge with its own shadow.
-    unlike = (smooth < LEVEL_ZERO - PLAIN_LEVELS) > sure, (smooth > LEVEL_ZERO + PLAIN_LEVELS) > sure
-    for outline in (outline for cells in unlike for outline in _solid_outlines(cells.view(np.uint8))):
-        left, top, width, height = cv2.boundingRect(outline)
-        short, long = sorted(cv2.minAreaRect(outline)[1])
-        # At an edge of the view it may be a band of flicker, or the shadow of something beyond.
-        is_whole = min(left, top, grey.shape[1] - left - width, len(grey) - top - height) > 0
-        hull_area = cv2.contourArea(cv2.convexHull(outline))  # its edge is ragged where it meets an item
-        is_box = hull_area > limits.PLAIN_BOX_FILL_SHARE * short * long
-        is_box &= cv2.contourArea(outline) > limits.PLAIN_BOX_FILL_SHARE * hull_area
-        is_box &= limits.LEAST_PLAIN_BOX_CELLS <= long < limits.LONGEST_PLAIN_BOX_ASPECT * short
-        is_plain = is_whole and is_box and _has_belts_tint(outline, difference_bgr)
-        if is_plain and _is_sharp(outline, grey, contrast, sure) and not _lines_a_side(outline, sure):
-            yield outline
-
-
-def core_of(box: Array, difference_bgr: Array) -> Array:
-    is_dark = cv2.mean(difference_bgr, box)[1] < LEVEL_ZERO
-    return cv2.erode(box, CORE_SQUARE if is_dark else FAINT_SQUARE)
-
-
-def _has_belts_tint(outline: Array, difference_bgr: Array) -> bool:
-    """The network takes nothing of another colour for light or shade. If it leaves that out, it is an item's wall."""
-    inside = cv2.drawContours(np.zeros(difference_bgr.shape[:2], np.uint8), [outline], 0, 1, cv2.FILLED)
-    return bool(np.ptp(cv2.mean(difference_bgr, inside)[:3]) < LEVELS_PER_LOG * limits.PLAIN_BOX_TINT_LOG)
-
-
-def _solid_outlines(cells: Array) -> Sequence[Array]:
-    inner = cv2.erode(cells, FAINT_SQUARE)
-    if cv2.countNonZero(inner) < limits.LEAST_PLAIN_BOX_CELLS:
-        return ()
-    return cv2.findContours(cv2.dilate(inner, FAINT_SQUARE), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
-
-
-def _is_sharp(outline: Array, grey: Array, contrast: Array, sure: Array) -> bool:
-    """Is it of one colour, with most of its free edges as steep as an item's?"""
-    inside = cv2.erode(cv2.drawContours(np.zeros_like(sure), [outline], 0, 1, cv2.FILLED), SQUARE_3)
-    level, spread = (each.item() for each in cv2.meanStdDev(contrast, mask=inside))
-    x, y = outline.reshape(-1, 2).T.astype(int)
-    is_free = cv2.dilate(sure, FAINT_SQUARE)[y, x] == 0
-    steps = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, FAINT_SQUARE)[y, x][is_free]
-    return bool(is_free.mean() > 1 / 3 and spread < level / 2 and np.median(steps) > limits.SHARP_SHARE * level)
-
-
-def _lines_a_side(outline: Array, sure: Array) -> bool:
-    around = cv2.drawContours(np.zeros_like(sure), [outline], 0, 1, limits.LEAST_FAINT_SIDE_CELLS)
-    for item in cv2.findContours(sure, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        contact = cv2.findNonZero(cv2.drawContours(np.zeros_like(sure), [item], 0, 1, cv2.FILLED) * around)
-        if contact is not None and cv2.contourArea(item) > cv2.contourArea(outline):
-            length = math.hypot(*cv2.minAreaRect(contact)[1])
-            if length > limits.WHOLE_SIDE_SHARE * min(cv2.minAreaRect(item)[1]):
+def has_plain_box_beside(top: Array, base: Array, difference_bgr: Array) -> bool:
+    """For a carton whose top and base have those corners, in cells."""
+    top, base = (np.rint(each).astype(np.int32) for each in (top, base))
+    carton, corners = np.zeros((2, *difference_bgr.shape[:2]), np.uint8)
+    cv2.fillConvexPoly(carton, cv2.convexHull(np.vstack([top, base])), 1)
+    cv2.polylines(corners, list(np.stack([top, base], axis=1)), False, 1, 2 * limits.CORNER_CELLS)
+    grey, near = cv2.cvtColor(difference_bgr, cv2.COLOR_BGR2GRAY), cv2.dilate(carton, FAINT_SQUARE)
+    logs = (cv2.boxFilter(grey, cv2.CV_32F, (2, 2)) - LEVEL_ZERO) / LEVELS_PER_LOG
+    for contrast in (logs, -logs):  # apart, or a pale box would merge with its own shadow
+        unlike = ((contrast > limits.PLAIN_BOX_LOG / 2) > carton).view(np.uint8)
+        solid = cv2.morphologyEx(unlike, cv2.MORPH_OPEN, FAINT_SQUARE)
+        for outline in filter(_is_rectangle, cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]):
+            box = cv2.drawContours(np.zeros_like(carton), [outline], 0, 1, cv2.FILLED)
+            is_at_corner = (box * corners).sum() >= limits.LEAST_ITEM_CELLS  # with less, that is its own shadow
+            if (box * near).any() and not is_at_corner and _stands_out(box, contrast, near):
                 return True
     return False
+
+
+def _is_rectangle(outline: Array) -> bool:
+    short, long = sorted(cv2.minAreaRect(outline)[1])
+    is_filled = cv2.contourArea(cv2.convexHull(outline)) > limits.PLAIN_BOX_FILL_SHARE * short * long
+    return is_filled and limits.LARGEST_STAIN_CELLS <= long < limits.LONGEST_PLAIN_BOX_ASPECT * short
+
+
+def _stands_out(box: Array, contrast: Array, near_carton: Array) -> bool:
+    """Is it of one shade, with bare belt all round? A scrap of a shadow fades out."""
+    inside, close = contrast[box > 0], cv2.dilate(box, SQUARE_3)
+    rim, level = contrast[cv2.dilate(close, FAINT_SQUARE) > np.maximum(close, near_carton)], np.median(inside)
+    is_even = np.median(np.abs(inside - level)) < limits.PLAIN_BOX_EVEN_SHARE * level
+    is_alone = np.count_nonzero(rim > level / 2) < limits.PLAIN_BOX_RIM_SHARE * len(rim)
+    return bool(level > limits.PLAIN_BOX_LOG and is_even and is_alone)

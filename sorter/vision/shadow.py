@@ -24,6 +24,7 @@ class Shadow(NamedTuple):
     look: tuple[float, ...] = (0.0, 0.0, 0.0)  # the logarithm of each colour in shadow, over that in the light
     way: tuple[float, ...] = (0.0, 0.0)  # in which it falls; the longer, the surer
     cells: float = 0.0  # how far from its item
+    noise_log: float = 0.0  # of its tint, which is large where little light is left
 
     def learned(self, difference_bgr: Array, covered: Array) -> "Shadow":
         """From one more picture with items in it."""
@@ -37,9 +38,11 @@ class Shadow(NamedTuple):
                 x, y, share = x[is_own], y[is_own], self.share + rate * (1 - self.share)
                 way = [(cells_out[y + down, x + right] - cells_out[y, x]).mean() for right, down in ((1, 0), (0, 1))]
                 look = (np.sort(difference_bgr[y, x], axis=0)[len(x) // 2] - float(LEVEL_ZERO)) / LEVELS_PER_LOG
-                old, new = np.array([*self.look, *self.way, self.cells]), np.array([*look, *way, cells_out[y, x].max()])
+                noise_log = _colours(difference_bgr)[y, x, 1:].std(axis=0).max() / LEVELS_PER_LOG
+                old = np.array([*self.look, *self.way, self.cells, self.noise_log])
+                new = np.array([*look, *way, cells_out[y, x].max(), noise_log])
                 mean = (old + rate / share * (new - old)).tolist()
-                return Shadow(share, tuple(mean[:3]), tuple(mean[3:5]), mean[5])
+                return Shadow(share, tuple(mean[:3]), tuple(mean[3:5]), *mean[5:])
         return self._replace(share=self.share * (1 - rate))
 
     def taken_for_items(self, difference_bgr: Array, covered: Array) -> Array | None:
@@ -50,8 +53,9 @@ class Shadow(NamedTuple):
         if self.share < limits.SHADOWED_SHARE or math.hypot(*self.way) < limits.LEAST_SHADOW_WAY:
             return None
         middle = LEVELS_PER_LOG * TO_LEVEL_AND_TINTS[:, :3] @ self.look + LEVEL_ZERO
-        slack = LEVELS_PER_LOG * np.array([limits.SHADOW_LEVEL_LOG, limits.SHADOW_TINT_LOG, limits.SHADOW_TINT_LOG])
-        colours = cv2.transform(cv2.blur(difference_bgr, (3, 3)), TO_LEVEL_AND_TINTS)
+        least_log = limits.SHADOW_LEVEL_LOG, limits.SHADOW_TINT_LOG, limits.SHADOW_TINT_LOG
+        slack = LEVELS_PER_LOG * np.maximum(least_log, limits.SHADOW_NOISE_FACTOR * self.noise_log)
+        colours = _colours(difference_bgr)
         alike = (cv2.blur(cv2.inRange(colours, middle - slack, middle + slack), (5, 5)) > 127).view(np.uint8)
         if cv2.countNonZero(alike * covered) < limits.MOST_SPILL_CELLS:
             return None
@@ -68,3 +72,7 @@ class Shadow(NamedTuple):
         cone, arc_deg = np.zeros((2 * reach + 1,) * 2, np.uint8), (back_deg - spread_deg, back_deg + spread_deg)
         cv2.circle(cone, (reach, reach), 1, 1, cv2.FILLED)
         return cv2.ellipse(cone, (reach, reach), (reach, reach), 0, *arc_deg, 1, cv2.FILLED)
+
+
+def _colours(difference_bgr: Array) -> Array:
+    return np.asarray(cv2.transform(cv2.blur(difference_bgr, (3, 3)), TO_LEVEL_AND_TINTS))

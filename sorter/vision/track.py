@@ -54,6 +54,7 @@ class Track:
     last: Glimpse
     first_whole: Glimpse | None = None
     last_whole: Glimpse | None = None
+    whole_at_mm: list[tuple[float, float, float]] = field(default_factory=list)  # the belt, its back and its front
     seen_s: float = 0.0
     is_merged: bool = False  # in the last look it shared another's detection
     middle_mm: float = math.nan  # in the view, at the last look
@@ -97,9 +98,9 @@ class Track:
     @property
     def is_real(self) -> bool:
         """False for what flickered. At a low frame rate an item is seen seldom, but never missed."""
-        is_believed = not self.has_appeared_late or (self.hits > 1 and self.sure_hits > 0)
-        if not self.sure_hits and self.detection.may_be_a_stain:
-            return self.hits >= limits.FAINT_HITS
+        if not self.sure_hits:
+            return self.hits >= (limits.STAIN_HITS if self.detection.may_be_a_stain else limits.FAINT_HITS)
+        is_believed = not self.has_appeared_late or self.hits > 1
         return self.hits >= limits.SURE_HITS or (self.misses == 0 and is_believed)
 
     @property
@@ -157,6 +158,11 @@ class Track:
         seen_mm, detection = self.expected
         return detection.back_mm + belt_mm - seen_mm, detection.front_mm + belt_mm - seen_mm
 
+    def is_more_than(self, detection: Detection) -> bool:
+        """A faint scrap must not take the place, and so the size, of what was seen clearly."""
+        is_small = detection.area_mm2 < limits.PART_SHARE * self.detection.area_mm2
+        return detection.is_faint and detection.is_whole and is_small and not self.detection.is_faint
+
     def hull_at(self, belt_mm: float) -> Array:
         seen_mm, detection = self.expected
         return detection.hull_mm + np.array([belt_mm - seen_mm, 0], np.float32)
@@ -178,6 +184,8 @@ class Track:
         if detection.is_whole and not detection.is_faint:
             self.divided_votes += 1 if detection.is_divided else -1
             self.first_whole, self.last_whole = self.first_whole or self.last, self.last
+            if not self.whole_at_mm or belt_mm > self.whole_at_mm[-1][0] + slip_mm:
+                self.whole_at_mm.append((belt_mm, detection.back_mm, detection.front_mm))
             # Its top, being nearer the camera, may seem to run faster than the belt.
             travel_mm, advances_mm = belt_mm - self.first_whole.belt_mm, self.advances_mm(self.first_whole)
             least_mm, most_mm = sorted([travel_mm, travel_mm / (1 - view.parallax)])
@@ -199,15 +207,21 @@ class Track:
         if self.crossed_s is None or self.detection.is_whole or self.first_whole is None:
             self.contact_votes = max(-1, min(2, self.contact_votes + (1 if touches else -1)))
 
-    def is_flat(self, view: BeltView) -> bool:
-        """The top of anything taller is nearer the camera, so both its ends seem to outrun the belt."""
-        if not (self.first_whole and self.last_whole):
-            return False
-        (from_mm, first), (to_mm, last) = self.first_whole, self.last_whole
-        travel_mm = to_mm - from_mm
-        gains_mm = last.back_mm - first.back_mm - travel_mm, last.front_mm - first.front_mm - travel_mm
-        is_steady = max(map(abs, gains_mm)) <= limits.FLAT_SLACK_CELLS * view.cell_mm  # or its outline tells nothing
-        return travel_mm > 0 and is_steady and min(gains_mm) < limits.FLAT_SHARE * travel_mm
+    @property
+    def has_height(self) -> bool:
+        """A top is nearer the camera than the belt, so both its ends seem to outrun the belt."""
+        return min(self._gains()) > 0 and sum(self._gains()) / 2 >= limits.FLAT_SHARE
+
+    @property
+    def is_flat(self) -> bool:
+        """Neither this nor `has_height` holds if its outline has changed too much to tell."""
+        return all(abs(gain) < limits.FLAT_SLACK_SHARE for gain in self._gains()) and not self.has_height
+
+    def _gains(self) -> list[float]:
+        """By what share of the belt's travel its back and its front run ahead. One poor outline does not count."""
+        steps_mm = np.reshape(self.whole_at_mm, (-1, 1, 3)) - np.reshape(self.whole_at_mm, (-1, 3))
+        far_mm = steps_mm[steps_mm[..., 0] > steps_mm[..., 0].max(initial=0) / 2]
+        return (np.median(far_mm[:, 1:] / far_mm[:, :1], axis=0) - 1).tolist() if len(far_mm) else [math.nan] * 2
 
     def has_overstayed(self, view: BeltView) -> bool:
         """Has it stayed in the picture for longer than anything that rides the belt?"""

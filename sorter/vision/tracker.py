@@ -55,6 +55,7 @@ class Tracker:
                 continue
             own = [detection, *pieces.get(track, ())]
             if len(own) > 1 and not self._stays_whole(track):
+                track.contact_votes = max(track.contact_votes, -all(each.is_faint for each in own[1:]))
                 new, own = new + own[1:], own[:1]
             self._observe(track, own, group_sizes)
         for detection in new:
@@ -153,7 +154,12 @@ class Tracker:
         pairs: dict[Track, Detection] = {}
         for (track, detection), mm2 in overlaps.items():
             is_enough = mm2 > limits.SAME_ITEM_SHARE * min(track.detection.area_mm2, detection.area_mm2)
-            if is_enough and track not in pairs and detection not in pairs.values():
+            if (
+                is_enough
+                and not track.is_more_than(detection)
+                and track not in pairs
+                and detection not in pairs.values()
+            ):
                 pairs[track] = detection
         return pairs
 
@@ -179,7 +185,7 @@ class Tracker:
         for track in lost:
             is_leaving = track.ends_at(self._belt_mm)[0] > self._view.length_mm / 2 - self._step_mm / 2
             middle_mm = track.detection.hull_mm.mean(axis=0)
-            for stray in strays:
+            for stray in (each for each in strays if not track.is_more_than(each)):
                 x_mm, y_mm = (stray.hull_mm.mean(axis=0) - middle_mm).tolist()
                 if math.hypot(x_mm, y_mm) < 2 * self._view.cell_mm:
                     distances_mm[track, stray] = 0.0
@@ -214,13 +220,14 @@ class Tracker:
             if other not in kept:
                 self.tracks.remove(other)
                 host.spills |= other.is_sure and (host.is_reported or host.has_moved or other.has_moved)
-                self._crop_anew(host)
+                if other.sure_hits or (host.detection.shows_front and not host.is_named_whole):
+                    self._crop_anew(host)
                 if other.is_real:
                     host.lead, host.tail = (
                         host.lead.outermost(other.lead, self._view),
                         host.tail.outermost(other.tail, self._view),
                     )
-                host.divided_votes += other.is_sure
+                host.divided_votes += other.sure_hits > 0
         for track in [host, *kept] if kept else ():
             track.follow(self._belt_mm, self._time_s)
             track.vote(True)
@@ -237,13 +244,14 @@ class Tracker:
         if track.support_mm < 0:
             track.support_mm = 0
             self._crop_anew(track)
+            track.divided_votes = 2  # it may leave before it is seen whole again
         return track.support_mm > 0
 
     def _crop_anew(self, track: Track) -> None:
         """Its crops were those of more or less than it is now."""
         track.first_whole, track.early = None, []
         if not track.is_reported:
-            track.size_mm, track.divided_votes = None, 0
+            track.size_mm, track.divided_votes = None, max(0, track.divided_votes)
             track.has_one_face = track.is_named_whole = False
             track.crops_left = len(limits.CROPS_AT_VIEWS)
 
@@ -281,4 +289,4 @@ class Tracker:
 def _rides_with(faint: Track, track: Track) -> bool:
     """Something beside it that is too faint for a record of its own. This record then speaks for both."""
     is_beside = faint.span.lead_mm < track.span.tail_mm and track.span.lead_mm < faint.span.tail_mm
-    return is_beside and faint.hits >= limits.SURE_HITS and not faint.is_sure
+    return is_beside and faint.is_real and faint.hits > 1 and not (faint.is_sure and faint.has_ridden)

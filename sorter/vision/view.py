@@ -71,6 +71,7 @@ class BeltView:
         self._first_cell_mm = -(np.array([self.columns, self.rows], np.float32) - 1) / 2 * self.cell_mm
         cells = np.dstack(np.meshgrid(np.arange(self.columns), np.arange(self.rows)))
         self.cells_px = self.to_px(self.cells_to_mm(cells))
+        self._nearest_px = np.rint(self.cells_px).astype(np.int16)  # which OpenCV would work out for each frame
 
     @classmethod
     def measured(cls, belt: BeltConfig, grid: tuple[int, int] | None = None) -> Self:
@@ -110,7 +111,7 @@ class BeltView:
 
     def cells(self, frame_bgr: Array) -> Array:
         """One pixel for each cell of the belt, running to the right."""
-        return sample(frame_bgr, self.cells_px, cv2.INTER_NEAREST)
+        return sample(frame_bgr, self._nearest_px, cv2.INTER_NEAREST)
 
     def crop(self, frame_bgr: Array, corners_mm: Array) -> Array:
         """A rectangle on the belt, upright, from the full frame."""

@@ -39,7 +39,7 @@ def draw_belt(rng: Generator, shape: Shape, colour: Array, has_fixtures: bool) -
     now, usual = np.ascontiguousarray(now, np.float32), np.ascontiguousarray(usual, np.float32)
     if has_fixtures and rng.random() < 0.22:
         _stick_labels(rng, now, usual)
-    if rng.random() < 0.65:
+    if rng.random() < 0.75:
         _lay_rails(rng, now, usual)
     for _ in range(rng.integers(1, 5) if has_fixtures and rng.random() < 0.3 else 0):
         _fix_bracket(rng, now, usual)
@@ -172,6 +172,11 @@ def _lay_rails(rng: Generator, now: Array, usual: Array) -> None:
         rail = colour * (1 + rng.uniform(0, 0.25) * cloud(rng, shape, 400, 2))
         if rng.random() < 0.2:
             rail = any_print(rng, shape, colour)
+        if rng.random() < 0.4:  # screws
+            screw, pitch = any_colour(rng).tolist(), rng.uniform(10, 40)
+            for x in np.arange(rng.uniform(0, pitch), shape[1], pitch):
+                centre = round(x), round(shape[0] / 2 - side * (shape[0] - width) / 2)
+                cv2.circle(rail := np.ascontiguousarray(rail, np.float32), centre, 1, screw, cv2.FILLED)
         for picture, wander in ((now, rng.normal(0, 0.4)), (usual, 0)):
             np.copyto(picture, rail, where=(depth < width + wander)[..., None], casting="unsafe")
 

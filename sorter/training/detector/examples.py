@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from sorter.records import Array
 from sorter.training.detector.belts import draw_belt
-from sorter.training.detector.items import Cover, draw_items, lay_items
+from sorter.training.detector.items import Cover, draw_items, lay_close_calls, lay_items
 from sorter.training.detector.paint import (
     Shape,
     any_colour,
@@ -32,29 +32,38 @@ class Example(NamedTuple):
     answer: Array  # (rows, columns, 4): item, core, top, and each cell's weight in the loss
 
 
-def draw_example(rng: Generator, shape: Shape) -> Example:
-    picture_bgr, background_bgr, gain_bgr, cover = draw_scene(rng, shape)
+def draw_example(rng: Generator, shape: Shape, is_close_call: bool = False) -> Example:
+    picture_bgr, background_bgr, gain_bgr, cover = draw_scene(rng, shape, is_close_call)
     return Example(NetworkInput(background_bgr).planes(picture_bgr, gain_bgr).stacked(), _answer(cover))
 
 
-def draw_scene(rng: Generator, shape: Shape) -> tuple[Array, Array, Array, Cover]:
-    """The picture, the background, the gain between them as a station would guess it, and each cell's item."""
+def draw_scene(rng: Generator, shape: Shape, is_close_call: bool = False) -> tuple[Array, Array, Array, Cover]:
+    """The picture, the background, the gain between them as a station would guess it, and each cell's item.
+
+    A close call has more of what is easily confused: plain boxes, hard shadows, sun, trails and splices.
+    """
     colour, has_background = any_colour(rng) * rng.uniform(0.6, 0.95), rng.random() < 0.95
+    if is_close_call and rng.random() < 0.5:
+        colour = np.asarray(log_uniform(rng, 16, 230) * np.exp(rng.normal(0, 0.05, 3)).astype(np.float32))
     picture, background = draw_belt(rng, shape, colour, has_background)
+    if is_close_call and rng.random() < 0.3:
+        picture = _spliced(rng, picture)
     if rng.random() < 0.5:  # a shiny belt mirrors the lamps
         sheen = _sheen(rng, shape)
         picture, background = picture + sheen * rng.uniform(0.8, 1.2), background + sheen
     bare = picture.copy()
-    items = lay_items(rng, shape, colour)
-    cover = draw_items(rng, picture, items)
+    items = (lay_close_calls if is_close_call else lay_items)(rng, shape, colour)
+    cover = draw_items(rng, picture, items, 0.55 if is_close_call else 0.33)
     if all(item.size[0] < 0.7 * shape[1] for item in items):  # the ghost of a longer one would be the item itself
         background = _haunted(rng, background, picture - bare, colour, is_busy=len(items) > 8)
-    if rng.random() < 0.08:  # temporal denoising leaves a faint copy of the last frame
-        picture = picture + rng.uniform(0.1, 0.35) * (shifted(picture - bare, -rng.uniform(2, 14), 0) + bare - picture)
+    if rng.random() < (0.3 if is_close_call else 0.14):  # temporal denoising leaves a faint copy of the last frame
+        picture = picture + rng.uniform(0.05, 0.32) * (shifted(picture - bare, -rng.uniform(2, 14), 0) + bare - picture)
     light = np.exp(rng.uniform(0, 0.3) * cloud(rng, shape, 150))
     if rng.random() < 0.12:
         light = light * _sun(rng, shape)
     picture, background = picture * light * _passing_light(rng, shape), background * light
+    if is_close_call and rng.random() < 0.2:  # the sun has just come out
+        picture = picture * _sun(rng, shape, rng.uniform(0.6, 2.5))
     if rng.random() < 0.08:  # the sun has moved on
         background = background * _sun(rng, shape)
     if rng.random() < 0.3:  # the camera sways
@@ -75,6 +84,14 @@ def draw_scene(rng: Generator, shape: Shape) -> tuple[Array, Array, Array, Cover
     return picture_bgr, background_bgr, gain_bgr * misjudged, cover
 
 
+def _spliced(rng: Generator, picture: Array) -> Array:
+    """Where its ends are joined, a belt has no hinges or holes from side to side."""
+    start, plain = rng.integers(picture.shape[1]), cv2.morphologyEx(picture, cv2.MORPH_CLOSE, np.ones((1, 7), np.uint8))
+    band = np.s_[:, start : start + rng.integers(4, 24)]
+    picture[band] = plain[band]
+    return picture
+
+
 def _sheen(rng: Generator, shape: Shape) -> Array:
     x, y = grid(shape)
     (middle_x, middle_y), (along, across) = any_place(rng, shape), (log_uniform(rng, 4, 80) for _ in range(2))
@@ -82,12 +99,14 @@ def _sheen(rng: Generator, shape: Shape) -> Array:
     return np.asarray(log_uniform(rng, 8, 150) * spot[..., None], np.float32)
 
 
-def _sun(rng: Generator, shape: Shape) -> Array:
+def _sun(rng: Generator, shape: Shape, penumbra: float | None = None) -> Array:
     size = np.array([log_uniform(rng, 12, 200), log_uniform(rng, 8, 70)])
     outline = rectangle(size) if rng.random() < 0.7 else blob(rng, size, 2, 0.2)
-    patch = soft_mask(shape, [outline @ rotation(rng.uniform(0, 7)) + any_place(rng, shape)], log_uniform(rng, 0.6, 5))
-    strength = rng.uniform(0.2, 1.5) * np.array([rng.uniform(0.55, 1), rng.uniform(0.85, 1), 1])
-    return np.asarray(1 + patch * (strength if rng.random() < 0.8 else -strength / 3))
+    # It comes from afar, so its edge is softer than an item's.
+    patch = soft_mask(
+        shape, [outline @ rotation(rng.uniform(0, 7)) + any_place(rng, shape)], penumbra or log_uniform(rng, 0.9, 6)
+    )
+    return np.asarray(1 + patch * rng.uniform(0.15, 1.3) * np.array([rng.uniform(0.5, 0.9), rng.uniform(0.82, 1), 1]))
 
 
 def _passing_light(rng: Generator, shape: Shape) -> Array:
@@ -99,7 +118,7 @@ def _passing_light(rng: Generator, shape: Shape) -> Array:
         _, y = grid(shape, rng.choice([0, 0, 1.571, rng.uniform(0, 7)]).item())
         wave = np.sin(y * 6.283 / log_uniform(rng, 8, 150) + rng.uniform(0, 7)) * rng.choice([1, 1, 4])
         light = light * (1 + rng.uniform(0.04, 0.3) * wave.clip(-1, 1))[..., None]
-    return light * _sun(rng, shape) if rng.random() < 0.13 else light
+    return light * _sun(rng, shape) if rng.random() < 0.1 else light
 
 
 def _haunted(rng: Generator, background: Array, items: Array, belt_colour: Array, is_busy: bool) -> Array:

@@ -24,7 +24,7 @@ from sorter.training.detector.paint import (
 from sorter.training.detector.prints import any_print, cardboard
 
 KINDS = {"box": 0.52, "bag": 0.14, "round": 0.14, "lump": 0.08, "rod": 0.08, "scrap": 0.04}
-LAYOUTS = {"empty": 0.05, "cartons": 0.42, "few": 0.26, "crowd": 0.14, "lanes": 0.04, "huge": 0.09}
+LAYOUTS = {"empty": 0.04, "cartons": 0.48, "few": 0.24, "crowd": 0.13, "lanes": 0.04, "huge": 0.07}
 FACE_PX_PER_CELL = 1.5  # finer than the cells, so that print is aliased as it is by a camera
 
 
@@ -59,18 +59,19 @@ def new_item(rng: Generator, kind: str, length: float, widest: float, belt_colou
         "scrap": lambda: blob(rng, size, 2, 0.3)[:: rng.integers(5, 11)],
     }.get(kind, lambda: rectangle(size))()
     shape = (2 + int(size[1] * FACE_PX_PER_CELL), 2 + int(size[0] * FACE_PX_PER_CELL))
-    is_faint = rng.random() < (0.26 if length > 25 and kind in ("box", "bag") else 0.05)
+    is_faint = rng.random() < (0.06 if length < 13 else 0.36 if kind == "box" else 0.18)
     colour = any_colour(rng)
-    if is_faint:
-        colour = belt_colour * rng.choice([1, np.exp(rng.normal(0, 0.25))], p=[0.4, 0.6])
-        colour = colour * np.exp(rng.normal(0, rng.choice([0.01, 0.08]), 3))
     look = rng.uniform(0.4 * (length > 130), 1)
+    if is_faint:  # it has the belt's tint, as a shadow and a patch of light have too
+        colour = belt_colour * np.exp(rng.normal(0, rng.choice([0.01, 0.25, 0.7], p=[0.42, 0.28, 0.3])))
+        colour = (colour * np.exp(rng.normal(0, rng.choice([0.01, 0.08], p=[0.65, 0.35]), 3))).clip(8, 255)
+        look = 1 if length < 130 and rng.random() < 0.45 else look
     if kind in ("box", "bag") and look < 0.66:
         face = any_print(rng, shape, colour)
     elif kind == "box" and look < (0.9 if length > 130 else 0.78):
         face = cardboard(rng, shape)
     else:
-        face = colour * (1 + log_uniform(rng, 0.003, 0.05) * cloud(rng, shape, log_uniform(rng, 1, 30)))
+        face = colour * (1 + log_uniform(rng, 0.002, 0.04) * cloud(rng, shape, log_uniform(rng, 1, 30)))
         is_faint |= bool(np.abs(np.log((colour + 10) / (belt_colour + 10))).max() < 0.25)
     if kind == "box" and rng.random() < 0.09:  # a stripe of the belt's colour
         start = int(rng.uniform(0.15, 0.75) * shape[1])
@@ -109,7 +110,7 @@ def lay_items(rng: Generator, shape: Shape, belt_colour: Array) -> list[Item]:
         return []
     kind, count = _pick(rng, KINDS), rng.integers(1, 5)
     if layout == "cartons":
-        kind, length = "box", rng.uniform(30, 80)
+        kind, length, count = "box", rng.uniform(30, 75), rng.integers(2, 6)
     elif layout == "few":
         length = log_uniform(rng, 5, 28) if rng.random() < 0.45 else rng.uniform(25, 85)
     elif layout == "huge":
@@ -124,9 +125,30 @@ def lay_items(rng: Generator, shape: Shape, belt_colour: Array) -> list[Item]:
     wanted, are_alike = [first], rng.random() < (0.7 if layout == "crowd" else 0.15)
     for _ in range(count - 1):
         other_kind = kind if rng.random() < 0.7 else _pick(rng, KINDS)
-        other_length = max(5, min(length, 62) * rng.uniform(0.3, 1.4))
+        other_length = max(5, min(length, 62) * rng.uniform(0.25, 1.3))
         wanted.append(first if are_alike else new_item(rng, other_kind, other_length, widest, belt_colour))
-    return _placed(rng, shape, wanted, stacked=0.14 * (layout != "crowd"))
+    return _placed(rng, shape, wanted, stacked=0.17 * (layout != "crowd"))
+
+
+def lay_close_calls(rng: Generator, shape: Shape, belt_colour: Array) -> list[Item]:
+    """Cartons that lie apart. Some have a small, plain box against them, which could pass for a shadow or a wall."""
+    items: list[Item] = []
+    x = rng.uniform(-50, 50)
+    while x < shape[1]:
+        carton = new_item(rng, "box", rng.uniform(30, 70), 0.55 * shape[0], any_colour(rng))  # so none is faint
+        angle_rad = rng.normal(0, 0.08) if rng.random() < 0.4 else rng.uniform(0, 7)
+        along, across = np.ptp(carton.rim @ rotation(angle_rad), axis=0)
+        y = shape[0] / 2 + rng.uniform(-1, 1) * max(0, 0.44 * shape[0] - across / 2)
+        carton = replace(carton, place=np.array([x + along / 2, y]), angle_rad=angle_rad, height=rng.uniform(0.45, 1))
+        if rng.random() < 0.3:
+            size = rng.uniform((8, 8), (30, 22))
+            tone = np.exp(rng.choice([-1, -1, 1]) * rng.uniform(0.25, 1.1) + rng.normal(0, 0.05, 3))
+            face = np.full((4, 4, 3), (belt_colour * tone).clip(5, 255), np.float32)
+            box = Item("box", size, rectangle(size), face, rng.uniform(0.15, 0.6) * carton.height, False, np.zeros(2))
+            items.append(_against(rng, carton, box, is_stacked=False))
+        items.append(carton)
+        x += along + log_uniform(rng, 15, 130)
+    return items
 
 
 def _pick(rng: Generator, shares: dict[str, float]) -> str:
@@ -140,7 +162,7 @@ def _placed(rng: Generator, shape: Shape, wanted: list[Item], stacked: float) ->
     taken = np.zeros(shape, np.uint8)
     for item in wanted:
         is_stacked = bool(items) and item.kind == "box" and rng.random() < stacked
-        for _ in range(4):
+        for _ in range(6):
             is_beside = bool(items) and rng.random() < touching
             if is_stacked or is_beside:
                 item = _against(rng, items[rng.integers(len(items))], item, is_stacked)
@@ -149,10 +171,14 @@ def _placed(rng: Generator, shape: Shape, wanted: list[Item], stacked: float) ->
                 angle_rad = rng.normal(0, 0.03) + 1.571 * (item.kind == "rod") if is_straight else rng.uniform(0, 7)
                 spread = (1.1, 0.8) if item.size[0] < 30 else (1.1 if items else 0.7, 0.5)
                 place = (0.5 + rng.uniform(-0.5, 0.5, 2) * spread) * shape[::-1]
-                if rng.random() < (0.45 if items else 0.1):  # at an end, where only a wall or its shadow may show
+                if rng.random() < (0.3 if items else 0.08):  # at an end, where only a wall or its shadow may show
                     place[0] = shape[1] / 2 + rng.choice([-1, 1]) * (
                         shape[1] / 2 + rng.uniform(-0.1, 0.7) * min(item.size[0], 80)
                     )
+                if rng.random() < 0.2:  # along a side, where its top leans out over the rail
+                    half_width = np.ptp((item.rim @ rotation(angle_rad))[:, 1]) / 2
+                    room = max(0, rng.uniform(0.36, 0.5) * shape[0] - half_width)
+                    place[1] = shape[0] / 2 + rng.choice([-1, 1]) * room
                 item = replace(item, place=place, angle_rad=angle_rad)
             own = fill(np.zeros(shape, np.uint8), item.base, 1)
             allowed = 0.04 * own.sum() + 1.5 * item.size[1] * is_beside
@@ -195,14 +221,17 @@ def _against(rng: Generator, other: Item, item: Item, is_stacked: bool) -> Item:
     return replace(item, place=other.place + distance * out + slide * sideways, angle_rad=angle_rad, height=height)
 
 
-def draw_items(rng: Generator, picture: Array, items: list[Item]) -> Cover:
-    """Draws them with their shadows."""
+def draw_items(rng: Generator, picture: Array, items: list[Item], hard_share: float = 0.33) -> Cover:
+    """Draws them with their shadows. That share of lamps casts hard ones."""
     shape = picture.shape[:2]
     axis = np.array(shape[::-1]) / 2 + rng.normal(0, 6, 2)
     zoom = rng.uniform(0.04, 0.22)
     lean = rng.normal(0, 12, 2) * (rng.random() < 0.12)  # an oblique camera
     must_show = any(item.needs_shadow for item in items)
-    lamps = [_Lamp(rng, must_show) for _ in range(rng.choice([0, 1, 2, 3], p=[0.07, 0.78, 0.12, 0.03]) or must_show)]
+    lamps = [
+        _Lamp(rng, must_show, hard_share)
+        for _ in range(rng.choice([0, 1, 2, 3], p=[0.07, 0.78, 0.12, 0.03]) or must_show)
+    ]
     for lamp in lamps:
         picture *= lamp.shade(shape, items)
     cover = Cover(np.zeros(shape, np.uint8), np.zeros(shape, np.uint8))
@@ -251,9 +280,13 @@ def _paste(picture: Array, numbers: Array, number: int, face: Array, corners: Ar
 
 
 class _Lamp:
-    def __init__(self, rng: Generator, must_show: bool) -> None:
-        if rng.random() < 0.35:  # a single small lamp, or the sun
+    def __init__(self, rng: Generator, must_show: bool, hard_share: float) -> None:
+        if (kind := rng.random()) < hard_share:  # a single small lamp, or the sun
             reach, self._blur, left = rng.uniform(6, 50), log_uniform(rng, 0.1, 0.7), rng.uniform(0.22, 0.68)
+        elif (
+            kind < hard_share + 0.09 and not must_show
+        ):  # a window, or the sheen that an item cuts off from a shiny belt
+            reach, self._blur, left = rng.uniform(20, 90), rng.uniform(1.5, 8), rng.uniform(0.3, 0.8)
         else:
             reach, self._blur = log_uniform(rng, 3.5 if must_show else 2, 35), log_uniform(rng, 0.3, 3)
             left = rng.uniform(0.3, 0.8 if must_show else 0.9)

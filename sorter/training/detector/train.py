@@ -4,13 +4,15 @@ import argparse
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+import onnx
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -20,26 +22,38 @@ from sorter.training.detector.examples import Example, draw_example
 from sorter.training.detector.network import UNet
 from sorter.training.export import to_int8_onnx
 from sorter.vision.detector import BLOCK_CELLS, MAPS
+from sorter.vision.planes import LEVEL_ZERO
 
 SHAPES = ((96, 128), (112, 144), (96, 128), (48, 144))  # of the batches, in turn
-STEPS, BATCH = 44_000, 16
-FRESH, POOL = 2, 2500  # drawing is slow, so a step adds only a few examples to a pool of the latest, one for each shape
-RATE, WARM_UP_STEPS, DECAY_SHARE = 0.003, 200, 0.7
+BATCH = 16
+FRESH, POOL = 3, 2500  # drawing is slow, so a step adds only a few examples to a pool of the latest, one for each shape
+WARM_UP_STEPS, DECAY_SHARE = 200, 0.7
 
 
-def _draw(seed: int, step: int, count: int) -> list[Example]:
+class Stage(NamedTuple):
+    steps: int
+    rate: float
+    close_call_share: float  # of the examples
+
+
+STAGES = Stage(48_000, 0.003, 0), Stage(7_000, 0.0008, 0.55)
+
+
+def _draw(seed: int, step: int, count: int, close_call_share: float = 0) -> list[Example]:
     cv2.setNumThreads(1)
     rng = np.random.default_rng([seed, step])
-    return [draw_example(rng, SHAPES[step % len(SHAPES)]) for _ in range(count)]
+    shape = SHAPES[step % len(SHAPES)]
+    return [draw_example(rng, shape, close_call_share > 0 and rng.random() < close_call_share) for _ in range(count)]
 
 
-def batches(seed: int, steps: int) -> Iterator[tuple[Tensor, Tensor]]:
+def batches(seed: int, stage: Stage) -> Iterator[tuple[Tensor, Tensor]]:
     """A second process draws ahead. Each step's examples have their own seed, so its pace changes nothing."""
     rng = np.random.default_rng(seed)
     pools: list[deque[Example]] = [deque(maxlen=POOL) for _ in SHAPES]
     with ProcessPoolExecutor(1, get_context("spawn")) as drawer:
         jobs = (
-            drawer.submit(_draw, seed, step, BATCH if step < WARM_UP_STEPS else FRESH) for step in range(steps + 50)
+            drawer.submit(_draw, seed, step, BATCH if step < WARM_UP_STEPS else FRESH, stage.close_call_share)
+            for step in range(stage.steps + 50)
         )
         ahead = deque(next(jobs) for _ in range(50))
         for step, job in enumerate(jobs):
@@ -67,16 +81,23 @@ def loss_of(logits: Tensor, answers: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, truth, weight) + 0.5 * (1 - dice).mean()
 
 
-def train(seed: int, steps: int) -> UNet:
+def train(seed: int, stages: Sequence[Stage]) -> UNet:
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # the other core draws
-    network = UNet().to(memory_format=torch.channels_last)
+    network: UNet = UNet().to(memory_format=torch.channels_last)
+    for number, stage in enumerate(stages):
+        _train_stage(network, seed + 1000 * number, stage)
+    return network.eval()
+
+
+def _train_stage(network: UNet, seed: int, stage: Stage) -> None:
+    steps, rate, _ = stage
     kernels = [each for each in network.parameters() if each.ndim == 4 and each is not network.head.weight]
     others = [each for each in network.parameters() if not any(each is kernel for kernel in kernels)]
     matrices = [_as_matrix(kernel.detach()) for kernel in kernels]  # Muon takes only matrices; these share memory
     optimisers = [
-        torch.optim.Muon(matrices, RATE, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, RATE, weight_decay=0),
+        torch.optim.Muon(matrices, rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, rate, weight_decay=0),
     ]
     has_bf16 = torch.cpu._is_avx512_bf16_supported()  # without it, bf16 is slower than float
 
@@ -87,7 +108,7 @@ def train(seed: int, steps: int) -> UNet:
         return loss_of(logits.float(), answers)
 
     start_s, losses = time.monotonic(), deque[float](maxlen=500)
-    for step, (planes, answers) in enumerate(batches(seed, steps), 1):
+    for step, (planes, answers) in enumerate(batches(seed, stage), 1):
         loss = batch_loss(planes, answers)
         network.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
@@ -95,7 +116,7 @@ def train(seed: int, steps: int) -> UNet:
             assert kernel.grad is not None
             matrix.grad = _as_matrix(kernel.grad)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = RATE * min(step / WARM_UP_STEPS, 1, (1 - step / steps) / DECAY_SHARE)
+            optimiser.param_groups[0]["lr"] = rate * min(step / WARM_UP_STEPS, 1, (1 - step / steps) / DECAY_SHARE)
             optimiser.step()
         losses.append(loss.item())
         if step % 1000 == 0:
@@ -103,8 +124,6 @@ def train(seed: int, steps: int) -> UNet:
                 f"step {step} of {steps}: loss {np.mean(losses):.4f}, {time.monotonic() - start_s:.0f} s",
                 file=sys.stderr,
             )
-    trained: UNet = network.eval()
-    return trained
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:
@@ -112,17 +131,30 @@ def _as_matrix(kernel: Tensor) -> Tensor:
 
 
 def to_onnx(network: UNet, seed: int) -> bytes:
-    typical = [example.planes[None] for example in _draw(seed, len(SHAPES) * STEPS, 100)]
-    return to_int8_onnx(network, typical, "planes", free_axes=(1, 2))
+    typical = [example.planes[None] for example in _draw(seed, len(SHAPES) * STAGES[0].steps, 100)]
+    return _fed_with_bytes(to_int8_onnx(network, typical, "planes", free_axes=(1, 2)))
+
+
+def _fed_with_bytes(network_onnx: bytes) -> bytes:
+    """The export turns the input's bytes into floats, and those into the very same bytes. That takes 6% of its time."""
+    model = onnx.load_from_string(network_onnx)
+    first = {node.op_type: node for node in reversed(model.graph.node)}
+    stored = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    assert [stored[name].item() for name in first["QuantizeLinear"].input[1:]] == [1, LEVEL_ZERO]
+    first["Transpose"].input[0], first["Transpose"].output[0] = "planes", first["QuantizeLinear"].output[0]
+    for kind in ("Cast", "Sub", "QuantizeLinear"):
+        model.graph.node.remove(first[kind])
+    return bytes(model.SerializeToString())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--steps", type=int, help="of each stage, for a quick trial")
     options = parser.parse_args()
-    network_onnx = to_onnx(train(options.seed, options.steps), options.seed)
+    stages = [stage._replace(steps=options.steps or stage.steps) for stage in STAGES]
+    network_onnx = to_onnx(train(options.seed, stages), options.seed)
     with replacing(options.output) as scratch:
         scratch.write_bytes(network_onnx)
 
