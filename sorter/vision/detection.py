@@ -66,13 +66,14 @@ def detections_in(covered: Array, item: Array, core: Array, view: BeltView) -> I
         masks = _split(inside & (item[box] > SURE_LOGIT), core[box] > SURE_LOGIT)
         parts = [max(_contours(mask, left, top), key=cv2.contourArea) for mask in masks]
         are_faint = [cv2.mean(item[box], mask)[0] < SURE_ITEM_LOGIT for mask in masks]
+        may_be_a_stack = len(parts) == 1 and 0 < left < view.columns - width  # it takes a whole outline to tell
         if parts and _is_one_shape(outline, parts):
-            is_divided = len(parts) > 1 or _is_stack(parts[0])
+            is_divided = len(parts) > 1 or (may_be_a_stack and _is_stack(parts[0]))
             yield Detection.of([outline] if len(parts) > 1 else parts, view, group, all(are_faint), is_divided)
             continue
         for part, is_faint in zip(parts, are_faint, strict=True):
             is_faint |= cv2.contourArea(part) < limits.SCRAP_SHARE * max(map(cv2.contourArea, parts))
-            yield Detection.of([part], view, group, is_faint, len(parts) == 1 and _is_stack(part))
+            yield Detection.of([part], view, group, is_faint, may_be_a_stack and _is_stack(part))
         rest = cv2.morphologyEx(
             (inside - sum(masks)) * (item[box] > FAINT_LOGIT), cv2.MORPH_OPEN, FAINT_SQUARE, borderValue=0
         )

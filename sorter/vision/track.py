@@ -98,8 +98,10 @@ class Track:
     @property
     def is_real(self) -> bool:
         """False for what flickered. At a low frame rate an item is seen seldom, but never missed."""
+        if self.detection.may_be_a_stain and 2 * self.sure_hits <= self.hits:
+            return False
         if not self.sure_hits:
-            return self.hits >= (limits.STAIN_HITS if self.detection.may_be_a_stain else limits.FAINT_HITS)
+            return self.hits >= limits.FAINT_HITS
         is_believed = not self.has_appeared_late or self.hits > 1
         return self.hits >= limits.SURE_HITS or (self.misses == 0 and is_believed)
 
