@@ -33,7 +33,7 @@ from sorter.sim.random_line import hardships, random_line
 from sorter.sim.scenario import load_scenario
 from sorter.sim.score import is_in_own_lane, lying_alone
 
-FIRST_SEED = 50_000  # kept for the published figures; development uses seeds below 1000
+FIRST_SEED = 60_000  # kept for the published figures; development uses seeds below 1000
 LEAST_IN_LANE, MOST_PHANTOMS = 0.99, 0.001
 LEARNING_LAPS = 2  # a mark is known to be belt once it has come round twice
 AT_MARK_MM = 50
