@@ -29,12 +29,23 @@ class Fault(StrEnum):
     POOR_LIGHT = "poor_light"
     UNEVEN_LIGHT = "uneven_light"
     BELT_MARKED = "belt_marked"
+    UNMEASURED = "unmeasured"
+    NO_PROOF = "no_proof"
+    ENCODER_SCALE = "encoder_scale"
+    CAMERA_DELAY = "camera_delay"
+    GATE_SETTING = "gate_setting"
+    DRIFT = "drift"
+    END_EYE = "end_eye"
+    PLC_IN_USE = "plc_in_use"
+    LANE_FULL = "lane_full"
+    REJECT_RATE = "reject_rate"
+    NO_LANDMARKS = "no_landmarks"
 
 
 class Effect(StrEnum):
     STOP = "The line stops"
     REJECT_ALL = "All cartons go to reject"
-    REJECT_SOME = "That lane's new product goes to reject"
+    REJECT_SOME = "That lane's cartons go to reject"
     WARN = "Sorting goes on"
 
 
@@ -105,6 +116,53 @@ FAULTS = {
     ),
     Fault.BELT_MARKED: Response(
         Effect.WARN, "A label or tape is stuck to the belt, and comes round on every lap.", "Clean it off."
+    ),
+    Fault.UNMEASURED: Response(
+        Effect.REJECT_ALL,
+        "A delay, scale, distance or gate time was neither measured nor entered.",
+        "Run `sorter calibrate`, or enter it in the station file.",
+    ),
+    Fault.NO_PROOF: Response(
+        Effect.REJECT_ALL,
+        "No sensor shows where the cartons go.",
+        "Fit gate sensors or an end eye. To run without any, set `allow_unverified = true`.",
+    ),
+    Fault.ENCODER_SCALE: Response(
+        Effect.REJECT_ALL,
+        "The encoder and the picture disagree on how far the belt moves.",
+        "Check the encoder's wheel, then run `sorter calibrate motion`.",
+    ),
+    Fault.CAMERA_DELAY: Response(
+        Effect.REJECT_ALL,
+        "The camera's delay has changed.",
+        "Check the camera's network. Stop and start the belt, so that the delay is measured again.",
+    ),
+    Fault.GATE_SETTING: Response(
+        Effect.REJECT_SOME,
+        "A gate is slower than the station file says, or in another place.",
+        "Check the gate, its air and its sensors, then run `sorter calibrate gates`.",
+    ),
+    Fault.DRIFT: Response(
+        Effect.WARN,
+        "A measured value has moved away from its setting, and the station allows for that.",
+        "Look for wear, and calibrate again at the next stop.",
+    ),
+    Fault.END_EYE: Response(
+        Effect.STOP,
+        "The photo-eye at the end of the belt contradicts the records.",
+        "Check the gates and the lanes that are named, then reset at the machine.",
+    ),
+    Fault.PLC_IN_USE: Response(
+        Effect.REJECT_ALL, "Another station controls this PLC.", "Stop that station, or correct the `[plc]` settings."
+    ),
+    Fault.LANE_FULL: Response(Effect.REJECT_SOME, "A lane is full.", "Empty it."),
+    Fault.REJECT_RATE: Response(
+        Effect.WARN, "Many cartons go to reject.", "Look at the recent rejects and their reasons."
+    ),
+    Fault.NO_LANDMARKS: Response(
+        Effect.WARN,
+        "The picture shows nothing fixed beside the belt, so a knocked camera would not be noticed.",
+        "Put four or more marks beside the belt, in view, and restart the station.",
     ),
 }
 

@@ -29,6 +29,10 @@ class Reason(StrEnum):
     CAMERA_FAULT = "camera_fault"
     LANE_DRAINING = "lane_draining"
     TEACHING = "teaching"
+    SELF_CHECK = "self_check"
+    NOT_DIVERTED = "not_diverted"
+    TEST_RUN = "test_run"
+    ERROR = "error"
 
 
 REASONS = {
@@ -50,7 +54,19 @@ REASONS = {
     Reason.CAMERA_FAULT: "The camera had shifted or was out of focus, or the light was too poor.",
     Reason.LANE_DRAINING: "Its lane may still hold another product.",
     Reason.TEACHING: "The station was collecting photos of a new product.",
+    Reason.SELF_CHECK: "A setting was missing or disagreed with the station's own measurements. See the faults.",
+    Reason.NOT_DIVERTED: "Its gate was fired, but it reached the end of the belt.",
+    Reason.TEST_RUN: "It was sent to the end of the belt, to prove that no gate is stuck out.",
+    Reason.ERROR: "The station's program failed on its picture.",
 }
+
+
+class Proof(StrEnum):
+    """The sensor that verified an outcome."""
+
+    LANE_EYE = "lane_eye"  # saw the carton in its lane
+    GATE_SENSORS = "gate_sensors"  # saw it reach its gate, and saw the gate move
+    END_EYE = "end_eye"  # saw a reject arrive, or saw that a sorted carton had left the belt
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +157,7 @@ class Outcome:
     bound_for: int | None = None  # the lane that it set off for
     plc_said: str | None = None
     is_final: bool = True
+    verified: Proof | None = None
 
     @property
     def decision(self) -> int | Reason | None:
@@ -150,3 +167,20 @@ class Outcome:
     def without_picture(self) -> "Outcome":
         """For keeping by the thousand."""
         return replace(self, item=replace(self.item, identification=replace(self.item.identification, evidence=None)))
+
+
+class Recall(NamedTuple):
+    """Cartons that may not be where their records say, by when the camera saw them, and the lanes to search."""
+
+    first_s: float
+    last_s: float
+    lanes: tuple[int, ...]
+
+
+class Drift(NamedTuple):
+    """A value that the station has measured for itself."""
+
+    name: str  # the setting's, such as camera.delay_ms or gates.3.return_ms
+    setting: float
+    measured: float
+    time_s: float

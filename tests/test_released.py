@@ -56,7 +56,11 @@ def test_a_black_box_is_written_with_the_released_keys(release):
     packed = io.BytesIO(pack([Reel(0, events=contents.events)], contents.circumstances))
     written, stored = (stored_json(file, "contents.json") for file in (packed, release / "line.blackbox"))
     assert written.keys() >= stored.keys()
-    assert (written["circumstances"], written["events"]) == (stored["circumstances"], stored["events"])
+    assert written["circumstances"] == stored["circumstances"]
+    for ours, theirs in zip(written["events"], stored["events"], strict=True):
+        if isinstance(theirs, list):  # a reading, whose status has gained keys
+            ours[0] = {key: ours[0][key] for key in theirs[0]}
+        assert ours == theirs
 
 
 @releases

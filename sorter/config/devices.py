@@ -13,7 +13,7 @@ Pixels = Annotated[int, Field(ge=0, le=20_000)]
 
 class CameraConfig(Settings):
     source: str = Field(min_length=1, repr=False)  # it may hold a password
-    delay_ms: float = Field(0, ge=0, le=5000)
+    delay_ms: float = Field(0, ge=0, le=5000)  # 0 until it is measured
     # A camera keeps its own value for each of these that is not given.
     exposure_ms: float | None = Field(None, gt=0, le=1000)
     gain_db: float | None = Field(None, ge=0, le=100)
@@ -53,6 +53,8 @@ class RelayConfig(Settings):
     counter_address: Address | None = None
     running_input: Address | None = None
     lane_full_input: Address | None = None
+    end_eye_input: Address | None = None
+    stop_coil: Address | None = None
 
     @model_validator(mode="after")
     def _is_fail_safe(self) -> Self:

@@ -47,6 +47,7 @@ class BeltConfig(Settings):
     position_error_mm: float = Field(10, ge=0)
     top_speed_mm_s: float | None = Field(None, gt=0, le=20_000)
     least_gap_mm: float | None = Field(None, gt=0)
+    end_eye_mm: float | None = Field(None, gt=0, le=500_000)
     lens: Lens | None = None
 
     @model_validator(mode="after")
@@ -87,6 +88,7 @@ class StationConfig(Settings):
     model: Path | None = None
     damage_model: Path | None = None
     allow_strangers: bool = False
+    allow_unverified: bool = False
     camera: CameraConfig
     belt: BeltConfig
     plc: PlcConfig
@@ -100,8 +102,8 @@ class StationConfig(Settings):
     @field_validator("version")
     @classmethod
     def _is_known(cls, version: int) -> int:
-        if version != 1:
-            raise ValueError(f"this release reads version 1, not {version}. Upgrade sorter.")
+        if version not in (1, 2):
+            raise ValueError(f"this release reads versions 1 and 2, not {version}. Upgrade sorter.")
         return version
 
     @field_validator("routes", mode="before")
@@ -133,6 +135,15 @@ class StationConfig(Settings):
         if self.relay and self.relay.spare_coil - self.relay.first_coil + 1 in [gate.lane for gate in self.gates]:
             raise ValueError("relay.spare_coil drives a gate. Give a coil that is wired to nothing.")
         return self
+
+    @property
+    def guessed_settings(self) -> list[str]:
+        """The names of physical values that were neither measured nor entered. No gate fires on those."""
+        return []
+
+    @property
+    def needs_proof(self) -> bool:
+        return not self.allow_unverified
 
     @property
     def has_encoder(self) -> bool:

@@ -41,6 +41,15 @@ class Stop(IntFlag):
     ENCODER = 1 << 6
 
 
+class Sensors(IntFlag):
+    """What is wired. A PLC with the program of release 0.1.0 does not say."""
+
+    STATED = 1 << 0
+    END_EYE = 1 << 1
+    GATE_SENSORS = 1 << 2  # every gate has a photo-eye and a home switch
+    LANE_EYES = 1 << 3  # every lane has one
+
+
 @dataclass(frozen=True, slots=True)
 class Status:
     """An I/O module's inputs are given in this form too. Sets of lanes have lane 1 in bit 0."""
@@ -61,6 +70,9 @@ class Status:
     eye_lane: int = 0
     eye_count: int = 0
     lanes_driven: int = 0  # of an I/O module: the coils that it has acknowledged
+    sensors: int = 0
+    end_eye_blocked: bool = False
+    return_times_ms: tuple[int, ...] = ()  # now and then: each gate's last, from lane 1; 0 if it was never timed
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,10 +21,11 @@ def station_for(
     top, bottom = middle - half_px, middle + half_px
     sizes_mm = [scenario.feed.size_mm or product.size_mm for product in catalogue.taught + catalogue.untaught]
     true_settings = {
-        "version": 1,
+        "version": 2,
+        "allow_unverified": not gates.sensors,
         "camera": {
             "source": "sim://127.0.0.1:5021",
-            "delay_ms": camera.delay_ms,
+            "delay_ms": max(camera.delay_ms, 0.1),  # 0 would mean that it is not known
             "exposure_ms": camera.exposure_ms or None,
         },
         "belt": {

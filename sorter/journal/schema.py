@@ -10,7 +10,7 @@ FILE_NAME = "journal.sqlite"
 APPLICATION_ID = 0x534F5254
 QUARTER_S = 900  # every time zone's hours are whole quarters
 
-CARTON_COLUMNS = "time_s, product, confidence, length_mm, width_mm, lane, reason, bound_for, plc_said, model"
+CARTON_COLUMNS = "time_s, product, confidence, length_mm, width_mm, lane, reason, bound_for, plc_said, model, verified"
 MIGRATIONS = [
     """
     CREATE TABLE cartons (
@@ -35,6 +35,15 @@ MIGRATIONS = [
     CREATE INDEX unpublished_faults ON faults (id) WHERE published < 2;
     CREATE TABLE lane_contents (lane INTEGER, product TEXT, PRIMARY KEY (lane, product)) WITHOUT ROWID;
     CREATE TABLE notes (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+    """,
+    """
+    ALTER TABLE cartons ADD COLUMN verified TEXT;
+    ALTER TABLE cartons ADD COLUMN check_lanes TEXT;
+    ALTER TABLE underway ADD COLUMN verified TEXT;
+    ALTER TABLE underway ADD COLUMN check_lanes TEXT;
+    CREATE TABLE drift (
+        id INTEGER PRIMARY KEY, time_s REAL NOT NULL, name TEXT NOT NULL, setting REAL NOT NULL,
+        measured REAL NOT NULL);
     """,
 ]
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from sorter.faults import Fault
 from sorter.journal.schema import CARTON_COLUMNS, QUARTER_S, connect
 from sorter.journal.totals import lane_contents
-from sorter.records import Outcome
+from sorter.records import Drift, Outcome, Recall
 
 PRUNED_AT_ONCE = 2000
 WAL_SHARE = 0.1  # of the cap
+SAME_TIME_S = 0.01  # records have rounded times, and the two clocks are read anew for each write
 
 
 class FaultChange(NamedTuple):
@@ -24,7 +25,7 @@ class LaneCleared(NamedTuple):
     products: set[str]
 
 
-Entry = Outcome | FaultChange | LaneCleared
+Entry = Outcome | FaultChange | LaneCleared | Recall | Drift
 
 
 class Journal:
@@ -35,9 +36,8 @@ class Journal:
         self._most_pages = (1 - WAL_SHARE) * max_bytes / page_bytes
         database.execute(f"PRAGMA wal_autocheckpoint = {int(min(1000, 1 + WAL_SHARE * max_bytes / page_bytes / 2))}")
         with database:
-            database.execute(
-                f"INSERT INTO cartons ({CARTON_COLUMNS}) SELECT {CARTON_COLUMNS} FROM underway ORDER BY item"
-            )
+            columns = f"{CARTON_COLUMNS}, check_lanes"
+            database.execute(f"INSERT INTO cartons ({columns}) SELECT {columns} FROM underway ORDER BY item")
             database.execute("DELETE FROM underway")
             last_alive = "ifnull((SELECT value FROM notes WHERE key = 'alive_s'), 0)"
             database.execute(f"UPDATE faults SET end_s = max(start_s, {last_alive}) WHERE end_s IS NULL")
@@ -52,6 +52,11 @@ class Journal:
     def lane_contents(self) -> list[tuple[int, str]]:
         return lane_contents(self.database)
 
+    def drifts(self) -> list[Drift]:
+        """The last that was measured of each value."""
+        query = "SELECT name, setting, measured, time_s, max(id) FROM drift GROUP BY name"
+        return [Drift(*row[:4]) for row in self.database.execute(query)]
+
     def write(self, entries: Iterable[Entry], now_s: float, to_wall_s: float) -> list[tuple[int, Outcome]]:
         """Returns the ids that final outcomes were given. `to_wall_s` takes the entries' times to Unix time."""
         recorded, open_faults = [], dict(self._open_faults)
@@ -62,6 +67,11 @@ class Journal:
                 elif isinstance(entry, LaneCleared):
                     gone = [(entry.lane, product) for product in entry.products]
                     database.executemany("DELETE FROM lane_contents WHERE lane = ? AND product = ?", gone)
+                elif isinstance(entry, Recall):
+                    self._write_recall(entry, to_wall_s)
+                elif isinstance(entry, Drift):
+                    insert = "INSERT INTO drift (name, setting, measured, time_s) VALUES (?, ?, ?, ?)"
+                    database.execute(insert, entry._replace(time_s=entry.time_s + to_wall_s))
                 elif (record_id := self._write_carton(entry, _values(entry, to_wall_s))) is not None:
                     recorded.append((record_id, entry))
             database.execute("REPLACE INTO notes VALUES ('alive_s', ?)", [now_s + to_wall_s])
@@ -98,12 +108,26 @@ class Journal:
     def _write_carton(self, outcome: Outcome, values: Sequence[object]) -> int | None:
         marks, item = ", ".join("?" * len(values)), outcome.item.id
         if outcome.is_final:
+            recalled = "(SELECT check_lanes FROM underway WHERE item = ?)"
+            insert = f"INSERT INTO cartons ({CARTON_COLUMNS}, check_lanes) VALUES ({marks}, {recalled})"
+            record_id = self.database.execute(insert, [*values, item]).lastrowid
             self.database.execute("DELETE FROM underway WHERE item = ?", [item])
-            return self.database.execute(f"INSERT INTO cartons ({CARTON_COLUMNS}) VALUES ({marks})", values).lastrowid
+            return record_id
         self.database.execute(f"REPLACE INTO underway (item, {CARTON_COLUMNS}) VALUES (?, {marks})", [item, *values])
-        in_lane = [outcome.bound_for, outcome.item.identification.product]
-        self.database.execute("INSERT OR IGNORE INTO lane_contents VALUES (?, ?)", in_lane)
+        if outcome.bound_for:
+            in_lane = [outcome.bound_for, outcome.item.identification.product]
+            self.database.execute("INSERT OR IGNORE INTO lane_contents VALUES (?, ?)", in_lane)
         return None
+
+    def _write_recall(self, recall: Recall, to_wall_s: float) -> None:
+        """A carton that a sensor saw in its lane or at its gate is not in doubt."""
+        period_s = [recall.first_s + to_wall_s - SAME_TIME_S, recall.last_s + to_wall_s + SAME_TIME_S]
+        for table in ("cartons", "underway"):
+            self.database.execute(
+                f"""UPDATE {table} SET verified = NULL, check_lanes = ?
+                    WHERE time_s BETWEEN ? AND ? AND (verified IS NULL OR verified = 'end_eye' AND lane)""",
+                [" ".join(map(str, recall.lanes)), *period_s],
+            )
 
     def _write_fault(self, change: FaultChange, wall_s: float, open_faults: dict[Fault, int | None]) -> None:
         self.database.execute("UPDATE faults SET end_s = ? WHERE id = ?", [wall_s, open_faults.pop(change.fault, None)])
@@ -116,4 +140,4 @@ def _values(outcome: Outcome, to_wall_s: float) -> list[object]:
     item, identification = outcome.item, outcome.item.identification
     seen = [round(item.time_s + to_wall_s, 3), identification.product, round(identification.confidence, 4)]
     fate = [outcome.lane, outcome.reason, outcome.bound_for, outcome.plc_said]
-    return [*seen, *map(round, item.size_mm), *fate, item.model]
+    return [*seen, *map(round, item.size_mm), *fate, item.model, outcome.verified]

@@ -14,6 +14,7 @@ class Controller(ABC):
         self.lanes_full: set[int] = set()
         self.eyes_blocked: set[int] = set()
         self.lane_eyes_blocked: set[int] = set()
+        self.end_eye_blocked = False
         self.gates_out: set[int] = set()  # off their home switches
 
     @property
