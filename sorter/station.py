@@ -24,7 +24,7 @@ from sorter.errors import BadInputError, DeviceError, SorterError
 from sorter.faults import Fault, fault_bits
 from sorter.identify.identifier import Identifier
 from sorter.inspection import Inspection
-from sorter.records import Frame, Outcome, Reason, TrackedItem
+from sorter.records import Drift, Frame, Outcome, Reason, Recall, TrackedItem
 from sorter.routing.lanes import Lanes
 from sorter.routing.plan import SortPlan
 from sorter.vision.health import FrameMonitor
@@ -41,6 +41,8 @@ class Snapshot(NamedTuple):
     speed_mm_s: float
     is_teaching: bool
     view: BeltView
+    lanes_full: tuple[int, ...]
+    was_connected: bool  # has it ever had the PLC to itself?
 
 
 def gates_for(config: StationConfig, new_session: Callable[[], int]) -> Gates:
@@ -56,6 +58,7 @@ class Station:
         gates: Gates,
         now_s: float,
         lane_contents: Iterable[tuple[int, str]] = (),
+        drifts: Iterable[Drift] = (),
     ) -> None:
         self.plan, self.vision = plan.checked(), vision
         self.faults: dict[Fault, str] = {}  # with any detail that is known
@@ -82,6 +85,8 @@ class Station:
             speed_mm_s=self.belt.encoder.speed_mm_s,
             is_teaching=self._is_teaching,
             view=self.vision.view,
+            lanes_full=self.plc.lanes_full,
+            was_connected=self.plc.was_connected,
         )
 
     def set_teaching(self, is_teaching: bool) -> None:
@@ -165,6 +170,10 @@ class Station:
     def take_outcomes(self) -> list[Outcome]:
         outcomes, self._dispatcher.outcomes = self._dispatcher.outcomes, []
         return outcomes
+
+    def take_findings(self) -> list[Recall | Drift]:
+        """For the journal, after the outcomes."""
+        return []
 
     def _inspect(self, now_s: float) -> None:
         self._heed_belt(now_s)

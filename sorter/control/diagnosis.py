@@ -1,5 +1,6 @@
 """What the PLC's status, its silence and the link's errors amount to."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sorter.control.gates import Reading
@@ -14,6 +15,10 @@ def link_fault(error: SorterError) -> Fault:
     if isinstance(error, WrongMapError):
         return Fault.WRONG_MAP
     return Fault.NO_FAILSAFE if isinstance(error, NoFailsafeError) else Fault.NO_PLC
+
+
+def named_lanes(lanes: Iterable[int]) -> str:
+    return ", ".join(f"lane {lane}" for lane in lanes)
 
 
 def stop_faults(status: Status) -> dict[Fault, str]:
@@ -36,7 +41,13 @@ class PlcMonitor:
         self.status_at_s = self._heard_at_s = now_s  # the second is when it last showed that it hears us
         self.exchange_s = 0.0  # one request and its reply, on average
         self.link_error: DeviceError | None = None
+        self.was_connected = False
         self._stopped_at_s: dict[Fault, float] = {}
+
+    @property
+    def lanes_full(self) -> tuple[int, ...]:
+        bits = self.status.lanes_full if self.status else 0
+        return tuple(bit + 1 for bit in range(bits.bit_length()) if bits >> bit & 1)
 
     def hear(self, reading: Reading, is_open: bool) -> News | None:
         """None for the same scan again, an earlier one, or a PLC whose program has stopped."""
@@ -47,6 +58,7 @@ class PlcMonitor:
             self._heard_at_s = reading.received_s
         self.status, self.status_at_s, self.link_error = status, reading.received_s, None
         self.exchange_s += 0.1 * (reading.took_s - self.exchange_s)
+        self.was_connected |= is_open
         before = before or status
         return News(
             has_restarted=is_open and status.session != before.session,
@@ -64,10 +76,14 @@ class PlcMonitor:
         elif now_s - self.status_at_s > SILENCE_S:
             faults[Fault.NO_PLC] = str(self.link_error or "")
         elif self.status_at_s - self._heard_at_s > 2 * SILENCE_S:
-            faults[Fault.WRONG_MAP] = (
-                "It can be read, but does not take the command block. Check that block's checksum."
-            )
+            if self.status and self.status.has_live_session:
+                faults[Fault.PLC_IN_USE] = ""
+            else:
+                faults[Fault.WRONG_MAP] = (
+                    "It can be read, but does not take the command block. Check that block's checksum."
+                )
         elif self.status:
             faults |= stop_faults(self.status) if self.status.stop_bits else {}
             faults |= {Fault.MAINTENANCE: ""} if self.status.has_key else {}
+            faults |= {Fault.LANE_FULL: named_lanes(self.lanes_full)} if self.status.lanes_full else {}
         return faults

@@ -17,6 +17,7 @@ class Handshake:
         self.is_open = False
         self._new_session = new_session
         self._session = self._heartbeat = self._number = self._result_seen = self._queue_room = 0
+        self._own_sessions: deque[int] = deque(maxlen=4)
         self._waiting: deque[tuple[int | None, Command]] = deque()
         self._offered: Command | None = None
         self._item_by_number: dict[int, int] = {}
@@ -58,9 +59,13 @@ class Handshake:
 
     def on_status(self, status: Status) -> list[Report]:
         reports = self.abandon() if self.is_open and status.session != self._session else []
+        if status.has_live_session and status.session not in self._own_sessions:
+            self._session = 0  # another station's, or that of our last run for a second: write nothing
+            return reports
         if self._session == 0:
             while self._session in (0, status.session):
                 self._session = self._new_session() % 2**16
+            self._own_sessions.append(self._session)
         if status.session != self._session:
             return reports
         self.is_open = True
@@ -83,7 +88,7 @@ class Handshake:
         return Output(block, (), is_answer_due, tuple(item_id for item_id in items if item_id is not None))
 
     def block(self, faults: int) -> CommandBlock | None:
-        """Each call is a heartbeat. None until a status block has shown that this is the right PLC."""
+        """Each call is a heartbeat. None until a status block has shown that this is the right PLC, and free."""
         if self._session == 0:
             return None
         can_offer = self.is_open and self._offered is None and self._waiting

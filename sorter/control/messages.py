@@ -74,6 +74,11 @@ class Status:
     end_eye_blocked: bool = False
     return_times_ms: tuple[int, ...] = ()  # now and then: each gate's last, from lane 1; 0 if it was never timed
 
+    @property
+    def has_live_session(self) -> bool:
+        """Is some station in control of it?"""
+        return self.session != 0 and not self.heartbeat_lost
+
 
 @dataclass(frozen=True, slots=True)
 class Command:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from sorter.config.devices import RelayConfig
 from sorter.config.station import StationConfig
 from sorter.control.gates import Output, Pulse, Reading
-from sorter.control.messages import Status, Stop
+from sorter.control.messages import Sensors, Status, Stop
 from sorter.devices.modbus import Bus
 from sorter.devices.plc import IDLE_POLL_S, Link, PlcLink, timed_read
 from sorter.errors import DeviceError, NoFailsafeError
@@ -115,6 +115,7 @@ class RelayLink:
         if relay.lane_full_input is not None:
             inputs = self._bus.read_inputs(relay.lane_full_input, max(self._lanes))
             lanes_full = sum(is_full << bit for bit, is_full in enumerate(inputs))
+        is_blocked = relay.end_eye_input is not None and self._bus.read_inputs(relay.end_eye_input, 1)[0]
         asked_s = self._clock()
         if relay.counter_address is None:
             self._bus.read_coils(relay.spare_coil, 1)  # feeds the watchdog
@@ -134,6 +135,8 @@ class RelayLink:
             stop_count=self._stop_count,
             lanes_full=lanes_full,
             lanes_driven=self._driven,
+            sensors=Sensors.STATED | Sensors.END_EYE * (relay.end_eye_input is not None),
+            end_eye_blocked=is_blocked,
         )
         self._driven = 0
         return Reading(status, received_s, round_trip_s, self._took_s)

@@ -22,7 +22,7 @@ def station_for(
     sizes_mm = [scenario.feed.size_mm or product.size_mm for product in catalogue.taught + catalogue.untaught]
     true_settings = {
         "version": 2,
-        "allow_unverified": not gates.sensors,
+        "allow_unverified": not (gates.sensors or gates.end_eye),
         "camera": {
             "source": "sim://127.0.0.1:5021",
             "delay_ms": max(camera.delay_ms, 0.1),  # 0 would mean that it is not known
@@ -36,9 +36,10 @@ def station_for(
             "tallest_carton_mm": max(size_mm[2] for size_mm in sizes_mm),
             "counts_per_mm": scenario.plc.counts_per_mm,
             "top_speed_mm_s": scenario.belt.speed_mm_s,
+            "end_eye_mm": gates.end_eye_mm if gates.end_eye else None,
         },
         "plc": {"host": "127.0.0.1", "port": 5020, "scan_ms": scenario.plc.scan_ms} | _serial_link(scenario.plc),
-        "relay": _relay(scenario.plc),
+        "relay": _relay(scenario.plc, gates.end_eye),
         "gates": [
             {"lane": lane, "from_camera_mm": gates.centre_mm(lane)}
             | gates.model_dump(include={"length_mm", "stroke_ms", "return_ms"})
@@ -62,7 +63,7 @@ def _serial_link(plc: Plc) -> dict[str, object]:
     return {} if plc.link == "tcp" else serial
 
 
-def _relay(plc: Plc) -> dict[str, object] | None:
+def _relay(plc: Plc, has_end_eye: bool) -> dict[str, object] | None:
     if plc.kind == "plc":
         return None
     fail_safe = (
@@ -74,4 +75,5 @@ def _relay(plc: Plc) -> dict[str, object] | None:
         "running_input": module.RUNNING_INPUT,
         "lane_full_input": module.LANE_FULL_INPUT,
         **fail_safe,
+        **({"end_eye_input": module.END_EYE_INPUT, "stop_coil": module.STOP_COIL} if has_end_eye else {}),
     }

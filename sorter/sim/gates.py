@@ -14,6 +14,7 @@ class GateRow:
         self.strokes = 0
         self.longest_out_mm = 0.0  # the most belt that has passed a gate in one stroke
         self.stuck: set[int] = set()
+        self.slowed: dict[int, float] = {}  # by lane: how many times as long it takes to move
         self._gates = gates
         self._driven: set[int] = set()
         self._cartons_near = cartons_near
@@ -36,26 +37,35 @@ class GateRow:
                 if lane in self._raised:
                     self._sweep(lane, from_mm, to_mm, up_from_mm=from_mm)
                 continue
-            raised = self._raised.pop(lane, 0.0)
+            raised, slowed = self._raised.pop(lane, 0.0), self.slowed.get(lane, 1)
+            stroke_ms, return_ms = slowed * self._gates.stroke_ms, slowed * self._gates.return_ms
             if lane in driven:
-                rising = min(1, (1 - raised) * self._gates.stroke_ms / step_ms)
-                self._raised[lane] = min(1, raised + step_ms / self._gates.stroke_ms)
+                rising = min(1, (1 - raised) * stroke_ms / step_ms)
+                self._raised[lane] = min(1, raised + step_ms / stroke_ms)
                 self.longest_out_mm = max(self.longest_out_mm, to_mm - self._began_at_mm[lane])
                 self._sweep(lane, from_mm, to_mm, up_from_mm=from_mm + rising * travel_mm)
             else:
-                falling = raised * self._gates.return_ms / step_ms
+                falling = raised * return_ms / step_ms
                 if falling > 1:
-                    self._raised[lane] = raised - step_ms / self._gates.return_ms
+                    self._raised[lane] = raised - step_ms / return_ms
                 until_mm = from_mm + min(1, falling) * travel_mm
                 self._sweep(lane, from_mm, until_mm, up_from_mm=until_mm)
 
     def feed_sensors(self, controller: Controller, belt_mm: float) -> None:
-        controller.gates_out, controller.lane_eyes_blocked, controller.eyes_blocked = self.out, self._delivering, set()
-        for lane in range(1, self._gates.count + 1):
-            place_mm = belt_mm - self.eye_mm(lane)
-            for carton in self._cartons_near(place_mm, place_mm):
-                if carton.lead_mm <= place_mm <= carton.tail_mm and (carton.moved_by_lane or lane) >= lane:
-                    controller.eyes_blocked.add(lane)
+        gates = self._gates
+        if gates.sensors:
+            controller.gates_out, controller.lane_eyes_blocked = self.out, self._delivering
+            controller.eyes_blocked = {
+                lane for lane in range(1, gates.count + 1) if self._is_blocked(belt_mm - self.eye_mm(lane), lane)
+            }
+        if gates.end_eye:
+            controller.end_eye_blocked = self._is_blocked(belt_mm - gates.end_eye_mm, gates.count + 1)
+
+    def _is_blocked(self, place_mm: float, before_lane: int) -> bool:
+        return any(
+            carton.lead_mm <= place_mm <= carton.tail_mm and (carton.moved_by_lane or before_lane) >= before_lane
+            for carton in self._cartons_near(place_mm, place_mm)
+        )
 
     def eye_mm(self, lane: int) -> float:
         return self._gates.centre_mm(lane) - self._gates.length_mm / 2 - EYE_MM

@@ -94,8 +94,7 @@ class Line:
             self.history_mm.append(self.belt_mm - self.speed_mm_s * (self.time_s - next_s))
         self.gates.step(self.plc.outputs, self.scenario.plc.scan_ms, before_mm, self.belt_mm)
         self.injector.step(self.belt_mm - before_mm)
-        if self.scenario.gates.sensors:
-            self.gates.feed_sensors(self.plc, self.belt_mm)
+        self.gates.feed_sensors(self.plc, self.belt_mm)
         counted_mm = self.belt_mm - self.injector.uncounted_mm
         self.plc.scan(self.first_count + math.floor(counted_mm * self.scenario.plc.counts_per_mm))
 

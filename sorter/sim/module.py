@@ -1,14 +1,15 @@
 """A simulated Modbus I/O module, for the relay mode.
 
-Coils 0 to 31 drive the gates and coil 32 is spare. Input 0 is on while the line may run, and inputs 1 to 32 while a
-lane is full. Registers 0 and 1 count the encoder. From register 8, each coil has the length of its next pulse in ms.
+Coils 0 to 31 drive the gates, coil 32 is spare, and coil 33 stops the belt until it is reset. Input 0 is on while the
+line may run, inputs 1 to 32 while a lane is full, and input 33 while the end eye is blocked. Registers 0 and 1 count
+the encoder. From register 8, each coil has the length of its next pulse in ms.
 """
 
 from sorter.sim.controller import Controller
 
-COILS, SPARE_COIL = 33, 32
+COILS, SPARE_COIL, STOP_COIL = 34, 32, 33
 COUNTER_AT, PULSES_AT = 0, 8
-RUNNING_INPUT, LANE_FULL_INPUT = 0, 1
+RUNNING_INPUT, LANE_FULL_INPUT, END_EYE_INPUT = 0, 1, 33
 WATCHDOG_MS = 150
 
 
@@ -33,7 +34,7 @@ class IoModule(Controller):
 
     def scan(self, encoder: int) -> None:
         self._clock_ms += self._scan_ms
-        self.stop_bits |= self.emergency_stop or self.guard_open
+        self.stop_bits |= self.emergency_stop or self.guard_open or STOP_COIL in self._on_until_ms
         self.registers[COUNTER_AT : COUNTER_AT + 2] = divmod(encoder % 2**32, 2**16)
         is_deaf = self._has_watchdog and self._clock_ms - self._heard_at_ms > WATCHDOG_MS
         self._on_until_ms = {coil: ms for coil, ms in self._on_until_ms.items() if ms > self._clock_ms and not is_deaf}
@@ -50,7 +51,11 @@ class IoModule(Controller):
 
     def read_inputs(self, address: int, count: int) -> list[bool]:
         self._heard_at_ms, self._is_polled = self._clock_ms, True
-        inputs = [not self.stop_bits, *(lane in self.lanes_full for lane in range(1, COILS))]
+        inputs = [
+            not self.stop_bits,
+            *(lane in self.lanes_full for lane in range(1, END_EYE_INPUT)),
+            self.end_eye_blocked,
+        ]
         return [inputs[index] for index in range(address, address + count)]
 
     def write_coils(self, address: int, values: list[bool]) -> None:

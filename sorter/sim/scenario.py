@@ -142,6 +142,11 @@ class Gates(Settings):
     stroke_ms: int = Field(gt=0)
     return_ms: int = Field(gt=0)
     sensors: bool
+    end_eye: bool
+
+    @property
+    def end_eye_mm(self) -> float:
+        return self.centre_mm(self.count) + self.length_mm / 2 + 200
 
     def centre_mm(self, lane: int) -> float:
         return self.first_mm + (lane - 1) * self.pitch_mm
