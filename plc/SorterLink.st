@@ -58,6 +58,7 @@ VAR_INPUT
     GateCounts : ARRAY[1..32] OF DINT;  (* the gate's length *)
     HasHomeSwitch : ARRAY[1..32] OF BOOL;
     HasLaneEye : ARRAY[1..32] OF BOOL;
+    HasEndEye : BOOL;
     (* Signals *)
     ClockMs : UDINT;  (* free-running, and read together with the encoder *)
     Encoder : UDINT;
@@ -69,9 +70,10 @@ VAR_INPUT
     EyeBlocked : ARRAY[1..32] OF BOOL;
     GateHome : ARRAY[1..32] OF BOOL;
     LaneEyeBlocked : ARRAY[1..32] OF BOOL;
+    EndEyeBlocked : BOOL;
 END_VAR
 VAR_IN_OUT
-    Registers : ARRAY[0..39] OF WORD;  (* the Modbus holding registers, high word first *)
+    Registers : ARRAY[0..71] OF WORD;  (* the Modbus holding registers, high word first *)
 END_VAR
 VAR_OUTPUT
     Gate : ARRAY[1..32] OF BOOL;
@@ -85,6 +87,7 @@ VAR CONSTANT
     HEARTBEAT_MS : DINT := 1000;
     TEST_FIRE_HOLD_MS : DINT := 500;
     HOME_GRACE_MS : DINT := 50;
+    STUCK_MS : DINT := 1000;
     ARRIVAL_MS : DINT := 2000;
     KIND_DIVERT : DINT := 1;
     KIND_CANCEL : DINT := 2;
@@ -140,6 +143,9 @@ VAR
     EyeChangedAt : ARRAY[1..32] OF UDINT;
     LaneEyeWasBlocked : ARRAY[1..32] OF BOOL;
     MovingMs : ARRAY[1..32] OF DINT;  (* how long the gate may still be on its way *)
+    IsTiming : ARRAY[1..32] OF BOOL;
+    DroppedAtMs : ARRAY[1..32] OF UDINT;
+    StuckAfterMs : ARRAY[1..32] OF DINT;
     EyeLane : DINT;
     EyeCount : WORD;
     (* For one scan only *)
@@ -147,6 +153,8 @@ VAR
     Causes : WORD;
     Crc : WORD;
     Full : DWORD;
+    Flags : WORD;
+    TookMs : DINT;
     ReachesGate : UDINT;
     LeavesGate : UDINT;
     Speed : REAL;
@@ -264,6 +272,15 @@ FOR n := 1 TO Lanes DO
     IF HasHomeSwitch[n] AND GateHome[n] = Gate[n] AND MovingMs[n] < 0 THEN
         Causes := Causes OR STOP_GATE_STUCK;
         StopLane := SEL(StopLane = 0, StopLane, n);
+    END_IF;
+    IF IsTiming[n] THEN
+        TookMs := SorterDiff(DroppedAtMs[n], ClockMs);
+        IF Gate[n] OR TookMs > StuckAfterMs[n] THEN
+            IsTiming[n] := FALSE;
+        ELSIF GateHome[n] THEN
+            IsTiming[n] := FALSE;
+            Registers[39 + n] := DINT_TO_WORD(MIN(MAX(1, TookMs), 65535));
+        END_IF;
     END_IF;
 END_FOR;
 
@@ -410,6 +427,11 @@ FOR i := 0 TO JobCount - 1 DO
         END_IF;
         IF Jobs[i].Result <> 0 OR Jobs[i].State = ARRIVING THEN
             MovingMs[n] := Jobs[i].ReturnMs + HOME_GRACE_MS;
+            IF HasHomeSwitch[n] AND NOT GateHome[n] AND StopBits = 0 THEN
+                IsTiming[n] := TRUE;
+                DroppedAtMs[n] := ClockMs;
+                StuckAfterMs[n] := Jobs[i].ReturnMs + STUCK_MS;
+            END_IF;
         END_IF;
     END_IF;
 
@@ -430,7 +452,17 @@ BeltMayRun := StopBits = 0;
 
 (* 6. The status block *)
 Full := 0;
+Flags := 16#34;
 FOR n := 1 TO Lanes DO
+    IF EyeCounts[n] <= 0 OR NOT HasHomeSwitch[n] THEN
+        Flags := Flags AND 16#FFEF;
+    END_IF;
+    IF NOT HasLaneEye[n] THEN
+        Flags := Flags AND 16#FFDF;
+    END_IF;
+    IF HasHomeSwitch[n] THEN
+        Flags := Flags OR 16#80;
+    END_IF;
     IF LaneFull[n] THEN
         Full := Full OR SHL(DWORD#1, n - 1);
     END_IF;
@@ -447,7 +479,8 @@ Registers[8] := DINT_TO_WORD(Accepted);
 Registers[9] := DINT_TO_WORD(SLOTS - JobCount - ResultCount);
 Registers[10] := StopBits;
 Registers[11] := DINT_TO_WORD(StopCount);
-Registers[12] := BOOL_TO_WORD(MaintenanceKey) OR SHL(BOOL_TO_WORD(StationIsSilent), 1);
+Flags := Flags OR SHL(BOOL_TO_WORD(HasEndEye), 3) OR SHL(BOOL_TO_WORD(HasEndEye AND EndEyeBlocked), 6);
+Registers[12] := Flags OR BOOL_TO_WORD(MaintenanceKey) OR SHL(BOOL_TO_WORD(StationIsSilent), 1);
 Registers[13] := DWORD_TO_WORD(SHR(Full, 16));
 Registers[14] := DWORD_TO_WORD(Full);
 Registers[15] := DINT_TO_WORD(SEL(ResultCount > 0, 0, ResultOf[FirstResult]));

@@ -68,7 +68,7 @@ class Bench:
         self.dispatcher.hear(self.gates.advance(Motion(now_s, encoder, SPEED_MM_S * COUNTS_PER_MM)))
         output = self.gates.output(0)
         if self.plc:
-            self.plc.registers[20:] = encode_block(output.block, True)
+            self.plc.registers[20:40] = encode_block(output.block, True)
         out = set(self.plc.outputs) if self.plc else {pulse.lane for pulse in output.pulses}
         self.strokes += out - self._out
         self._out = out

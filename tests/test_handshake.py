@@ -54,7 +54,7 @@ class Bench:
 
     def write(self, block=None):
         if block := block or self.block():
-            self.plc.registers[20:] = block
+            self.plc.registers[20:40] = block
 
     def exchange(self, times):
         for _ in range(times):

@@ -190,5 +190,5 @@ def test_the_virtual_plc_against_mbpoll(rig, link):
     ]
     assert mbpoll("-r", 20, values=[7, 8]).returncode == 0
     assert "0x0008" in mbpoll("-r", 21).stdout
-    assert "Illegal data address" in mbpoll("-r", 39, "-c", 2).stderr
+    assert "Illegal data address" in mbpoll("-r", 71, "-c", 2).stderr
     assert "Illegal data address" in mbpoll("-r", 0, values=[1, 2]).stderr

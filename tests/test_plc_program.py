@@ -45,12 +45,13 @@ class Twins(VirtualPlc):
         super().press_reset()
         self.st["ResetButton"] = True
 
-    def scan(self, encoder):
+    def scan(self, encoder, elapsed_ms=None):
         st = self.st
         st["Registers"].update(enumerate(self.registers))
-        super().scan(encoder)
+        super().scan(encoder, elapsed_ms)
         st |= {"ClockMs": self._clock_ms, "Encoder": encoder % 2**32, "MaintenanceKey": self.maintenance_key}
         st |= {"EmergencyStop": self.emergency_stop, "GuardOpen": self.guard_open}
+        st |= {"HasEndEye": self._has_end_eye, "EndEyeBlocked": self.end_eye_blocked}
         signals = {
             "LaneFull": self.lanes_full,
             "EyeBlocked": self.eyes_blocked,

@@ -9,6 +9,12 @@ from sorter.errors import WrongMapError
 
 SIGNATURE, MAP_VERSION, WORD_ORDER_PROBE = 0x534F, 1, 0x12345678
 STATUS_OFFSET, COMMAND_OFFSET, BLOCK_REGISTERS = 0, 20, 20
+RETURN_TIMES_OFFSET = 40
+
+
+def has_return_times(registers: Sequence[int]) -> bool:
+    """Does this status block say that gate times follow the command block? A PLC may have only 40 registers."""
+    return bool(registers[12] & 0x80)
 
 
 def decode_status(registers: Sequence[int], high_word_first: bool) -> Status:
@@ -43,6 +49,8 @@ def decode_status(registers: Sequence[int], high_word_first: bool) -> Status:
         stop_lane=registers[17],
         eye_lane=registers[18],
         eye_count=registers[19],
+        sensors=registers[12] >> 2 & 0xF,
+        end_eye_blocked=bool(registers[12] & 0x40),
     )
 
 

@@ -20,7 +20,8 @@ REPROVE_AFTER_S = 1.0  # of silence: the module may have restarted with other se
 
 
 def link_for(config: StationConfig, bus: Bus, clock: Callable[[], float]) -> Link:
-    return RelayLink(bus, config, config.relay, clock) if config.relay else PlcLink(bus, config.plc, clock)
+    lanes = max((gate.lane for gate in config.gates), default=0)
+    return RelayLink(bus, config, config.relay, clock) if config.relay else PlcLink(bus, config.plc, clock, lanes)
 
 
 class RelayLink:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from sorter.sim.controller import Controller
 
-STATUS_AT, COMMAND_AT, REGISTERS = 0, 20, 40
+STATUS_AT, COMMAND_AT, RETURN_TIMES_AT, REGISTERS = 0, 20, 40, 72
 QUEUE_SLOTS = 128
 HEARTBEAT_TIMEOUT_MS = 1000
 HALF_WINDOW_MS = 20  # of the window over which the speed is taken
 TEST_FIRE_HOLD_MS, HOME_GRACE_MS, ARRIVAL_MS = 500, 50, 2000
+STUCK_MS = 1000  # a gate that is out this long after its return time was stuck, not slow
 MISSES_FOR_A_JAM = 3
 
 DIVERT, CANCEL, FLUSH, TEST_FIRE, STOP = range(1, 6)
@@ -54,15 +55,24 @@ class Lane:
     eye_changed_at: int | None = None
     lane_eye_blocked: bool = False
     settled_at_ms: int = 0  # by when the gate must be where it was told to go
+    dropped_at_ms: int | None = None  # while its return is being timed
+    return_ms: int = 0  # as the station gave it
 
 
 class VirtualPlc(Controller):
     def __init__(
-        self, lanes: int, scan_ms: int, run_back_counts: int, jump_counts: int, sensors: Sensors | None = None
+        self,
+        lanes: int,
+        scan_ms: int,
+        run_back_counts: int,
+        jump_counts: int,
+        sensors: Sensors | None = None,
+        has_end_eye: bool = False,
     ) -> None:
         super().__init__()
         self._lane_count, self._scan_ms, self._sensors = lanes, scan_ms, sensors
         self._run_back_counts, self._jump_counts = run_back_counts, jump_counts
+        self._has_end_eye = has_end_eye
         self._half_window = max(1, HALF_WINDOW_MS // scan_ms)
         self.power_up()
 
@@ -74,6 +84,7 @@ class VirtualPlc(Controller):
         self._jobs: list[Job] = []
         self._outcomes: deque[tuple[int, int]] = deque()
         self._encoders: deque[int] = deque(maxlen=1 + 2 * self._half_window)
+        self._clocks_ms: deque[int] = deque(maxlen=self._encoders.maxlen)
         self._furthest: int | None = None
 
     @property
@@ -88,12 +99,14 @@ class VirtualPlc(Controller):
                 lane.eye_blocked, lane.eye_changed_at = False, None
 
     def write_registers(self, address: int, values: list[int]) -> None:
-        if address < COMMAND_AT:
+        if address < COMMAND_AT or address + len(values) > RETURN_TIMES_AT:
             raise IndexError(address)
         super().write_registers(address, values)
 
-    def scan(self, encoder: int) -> None:
-        self._clock_ms += self._scan_ms
+    def scan(self, encoder: int, elapsed_ms: int | None = None) -> None:
+        """`elapsed_ms` is how far the PLC's clock has moved since the last scan, if that is not the scan time."""
+        self._clock_ms += self._scan_ms if elapsed_ms is None else elapsed_ms
+        self._clocks_ms.append(self._clock_ms)
         self._encoders.append(encoder % 2**32)
         self._watch_stops()
         if self._sensors:
@@ -101,7 +114,7 @@ class VirtualPlc(Controller):
                 self._read_sensors(number, lane, self._sensors)
         self._is_flush = False
         self._read_command_block()
-        window_ms = max(1, len(self._encoders) - 1) * self._scan_ms
+        window_ms = max(1, self._clock_ms - self._clocks_ms[0])
         counts_per_ms = max(0, -self._counts_to(self._encoders[0])) / window_ms
         for job in list(self._jobs):
             if job.result:
@@ -126,7 +139,9 @@ class VirtualPlc(Controller):
         causes = EMERGENCY_STOP * self.emergency_stop | GUARD_OPEN * self.guard_open
         causes |= RAN_BACK * (self._counts_to(self._furthest) > self._run_back_counts)
         if len(self._encoders) == self._encoders.maxlen:
-            surge = self._counts_to(self._encoders[0]) - 2 * self._counts_to(self._encoders[self._half_window])
+            first, middle = (self._counts_to(self._encoders[index]) for index in (0, self._half_window))
+            first_ms, middle_ms = self._clocks_ms[0], self._clocks_ms[self._half_window]
+            surge = middle + (middle - first) * (self._clock_ms - middle_ms) // max(1, middle_ms - first_ms)
             causes |= ENCODER * (abs(surge) > self._jump_counts)
         self._stop(causes | JAM * (self._misses >= MISSES_FOR_A_JAM))
 
@@ -151,6 +166,12 @@ class VirtualPlc(Controller):
         lane.lane_eye_blocked = number in self.lane_eyes_blocked
         if (number in self.gates_out) != (number in self.outputs) and self._clock_ms > lane.settled_at_ms:
             self._stop(GATE_STUCK, number)
+        if lane.dropped_at_ms is not None:
+            took_ms = self._clock_ms - lane.dropped_at_ms
+            if number in self.outputs or took_ms > lane.return_ms + STUCK_MS:
+                lane.dropped_at_ms = None
+            elif number not in self.gates_out:
+                self.registers[RETURN_TIMES_AT + number - 1], lane.dropped_at_ms = min(max(1, took_ms), 0xFFFF), None
 
     def _front_at_eye(self, number: int, jobs: list[Job], cleared_at: int | None, sensors: Sensors) -> None:
         reaches_gate = self._encoders[-1] + sensors.eye_to_gate
@@ -166,7 +187,7 @@ class VirtualPlc(Controller):
                     job.clear_from = max(job.clear_from, leaves_gate, key=self._counts_to)
 
     def _read_command_block(self) -> None:
-        block = struct.pack(">20H", *self.registers[COMMAND_AT:])
+        block = struct.pack(">20H", *self.registers[COMMAND_AT:RETURN_TIMES_AT])
         if binascii.crc_hqx(block, 0xFFFF) != 0:  # a block followed by its own CRC sums to zero
             return
         session, heartbeat, seen_outcome, _, number, kind, subject, stop_count = struct.unpack_from(">8H", block)
@@ -245,7 +266,11 @@ class VirtualPlc(Controller):
 
     def _enter(self, job: Job, state: int) -> None:
         moving_ms = job.return_ms if state == ARRIVING else job.stroke_ms
-        job.state, self._lanes[job.lane].settled_at_ms = state, self._clock_ms + moving_ms + HOME_GRACE_MS
+        lane = self._lanes[job.lane]
+        job.state, lane.settled_at_ms = state, self._clock_ms + moving_ms + HOME_GRACE_MS
+        # A stroke that was cut short may not have gone all the way out, so its return would seem quick.
+        if state == ARRIVING and job.lane in self.gates_out and not self.stop_bits:
+            lane.dropped_at_ms, lane.return_ms = self._clock_ms, job.return_ms
 
     def _finish(self, job: Job, outcome: int) -> None:
         if job.state in (FIRING, TESTING):
@@ -254,12 +279,18 @@ class VirtualPlc(Controller):
         if job.number:
             self._outcomes.append((job.number, outcome))
 
+    def _flags(self) -> int:
+        has_sensors, end_eye = self._sensors is not None, self._has_end_eye
+        flags = [self.maintenance_key, self._is_deaf(), True, end_eye, has_sensors, has_sensors]
+        flags += [end_eye and self.end_eye_blocked, has_sensors]
+        return sum(is_set << bit for bit, is_set in enumerate(flags))
+
     def _write_status_block(self) -> None:
         self.registers[STATUS_AT:COMMAND_AT] = [
             *(0x534F, 1, 0x1234, 0x5678, self.session, self._clock_ms % 2**16),
             *divmod(self._encoders[-1], 2**16),
             *(self._accepted, max(0, self._room()), self.stop_bits, self._stop_count),
-            self.maintenance_key | self._is_deaf() << 1,
+            self._flags(),
             *divmod(sum(1 << lane - 1 for lane in self.lanes_full), 2**16),
             *(self._outcomes[0] if self._outcomes else (0, 0)),
             *(self._stop_lane, self._eye_lane, self._eye_count),
