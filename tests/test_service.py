@@ -64,7 +64,7 @@ def test_run_sorts_with_the_file_that_init_writes(tmp_path):
         (("peach = 5", "peach = 14"), "lane 14, which has no gate"),
         (("peach = 5", "paech = 5"), "Did you mean peach?"),
         (("counts_per_mm = 4", "counts_per_mm = 4,5"), " at line "),
-        (("version = 1", "version = 2"), "Upgrade"),
+        (("version = 2", "version = 3"), "Upgrade"),
         (("# model = ", "model = "), "cartons.model"),
         (('# model = "cartons.model"', 'model = "station.toml"'), "not a sorter model"),
         (('"sim://127.0.0.1:', '"missing.mp4" #'), "missing.mp4"),

@@ -9,6 +9,11 @@ from sorter.config.toml import Settings
 Host = Annotated[str, Field(pattern=r"^([A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*|[0-9A-Fa-f:]+)$")]
 Address = Annotated[int, Field(ge=0, le=65536 - 40)]
 Pixels = Annotated[int, Field(ge=0, le=20_000)]
+LEAST_DELAY_MS = 0.1  # stands for a delay that is known to be none
+
+
+def is_simulated(source: str) -> bool:
+    return source.lower().startswith("sim://")
 
 
 class CameraConfig(Settings):
@@ -60,6 +65,15 @@ class RelayConfig(Settings):
     def _is_fail_safe(self) -> Self:
         if (self.pulse_address is None) == (self.watchdog_ms is None):
             raise ValueError("a dead PC must not leave a gate out. Give either pulse_address or watchdog_ms.")
-        if self.pulse_address is not None and not 0 <= self.pulse_address + self.spare_coil - self.first_coil < 65536:
-            raise ValueError("spare_coil has no pulse register. Give a coil after the gates' coils.")
+        for key, coil in (("spare_coil", self.spare_coil), ("stop_coil", self.stop_coil)):
+            if self.pulse_address is None or coil is None:
+                continue
+            if not 0 <= self.pulse_address + coil - self.first_coil < 65536:
+                raise ValueError(f"{key} has no pulse register. Give a coil after the gates' coils.")
+        return self
+
+    @model_validator(mode="after")
+    def _stop_coil_is_its_own(self) -> Self:
+        if self.stop_coil == self.spare_coil:
+            raise ValueError("stop_coil is the spare coil, which is tried at every start. Give another coil.")
         return self

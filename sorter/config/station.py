@@ -2,18 +2,32 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 
-from sorter.config.devices import CameraConfig, Host, PlcConfig, RelayConfig
-from sorter.config.toml import Settings, checked, read_toml
+from sorter.config.devices import CameraConfig, Host, PlcConfig, RelayConfig, is_simulated
+from sorter.config.toml import Settings, checked, overlaid, read_toml
+from sorter.config.upgrade import upgrade_of
 from sorter.files import product_name
 
 MAX_LANES = 32  # the width of the PLC's lane-full word
 NEAR_AXIS = 0.04  # of the view: an edge is measured within this of the middle, where height hardly displaces it
 
 Point = tuple[float, float]
+# The settings that `unmeasured` can name. "belt" is its corners, size and heights.
+Mark = Literal[
+    "plc.scan_ms",
+    "belt",
+    "belt.counts_per_mm",
+    "camera.delay_ms",
+    "gates.from_camera_mm",
+    "gates.length_mm",
+    "gates.stroke_ms",
+    "gates.return_ms",
+    "belt.end_eye_mm",
+    "allow_unverified",
+]
 
 
 def check_corners(corners_px: list[Point]) -> list[Point]:
@@ -89,6 +103,7 @@ class StationConfig(Settings):
     damage_model: Path | None = None
     allow_strangers: bool = False
     allow_unverified: bool = False
+    unmeasured: list[Mark] = Field([])
     camera: CameraConfig
     belt: BeltConfig
     plc: PlcConfig
@@ -131,19 +146,45 @@ class StationConfig(Settings):
         return self
 
     @model_validator(mode="after")
-    def _spare_coil_is_spare(self) -> Self:
-        if self.relay and self.relay.spare_coil - self.relay.first_coil + 1 in [gate.lane for gate in self.gates]:
-            raise ValueError("relay.spare_coil drives a gate. Give a coil that is wired to nothing.")
+    def _end_eye_is_beyond_the_gates(self) -> Self:
+        last = max(self.gates, key=lambda gate: gate.from_camera_mm)
+        if self.belt.end_eye_mm is not None and self.belt.end_eye_mm <= last.from_camera_mm + last.length_mm / 2:
+            raise ValueError(f"belt.end_eye_mm is not beyond the gate of lane {last.lane}. Measure it from the camera.")
+        return self
+
+    @model_validator(mode="after")
+    def _coils_have_one_job(self) -> Self:
+        if self.relay:
+            gates_coils = [self.relay.first_coil + gate.lane - 1 for gate in self.gates]
+            if self.relay.spare_coil in gates_coils:
+                raise ValueError("relay.spare_coil drives a gate. Give a coil that is wired to nothing.")
+            if self.relay.stop_coil in gates_coils:
+                raise ValueError("relay.stop_coil drives a gate. Give the coil that is wired to the belt's stop.")
         return self
 
     @property
+    def marked_settings(self) -> list[Mark]:
+        """The physical values in `unmeasured` that this station uses."""
+        is_used = {
+            "allow_unverified": False,
+            "belt.counts_per_mm": self.has_encoder,
+            "belt.end_eye_mm": self.belt.end_eye_mm is not None,
+        }
+        return [name for name in self.unmeasured if is_used.get(name, True)]
+
+    @property
     def guessed_settings(self) -> list[str]:
-        """The names of physical values that were neither measured nor entered. No gate fires on those."""
-        return []
+        """The names of physical values that were neither measured nor entered. No gate fires on those.
+
+        The template's values are true of the simulated line.
+        """
+        return [] if is_simulated(self.camera.source) else list(self.marked_settings)
 
     @property
     def needs_proof(self) -> bool:
-        return not self.allow_unverified
+        """The template's allowance is for the simulated line alone."""
+        is_inherited = "allow_unverified" in self.unmeasured and not is_simulated(self.camera.source)
+        return is_inherited or not self.allow_unverified
 
     @property
     def has_encoder(self) -> bool:
@@ -166,9 +207,14 @@ def load_station(path: Path) -> StationConfig:
     return station_from(read_toml(path), path)
 
 
+def upgrade_for(table: Mapping[str, Any], blamed: Path | str) -> dict[str, Any]:
+    """The changes that bring a station file to the newest version."""
+    return upgrade_of(checked(StationConfig, table, blamed).model_dump(exclude_unset=True))
+
+
 def station_from(table: Mapping[str, Any], path: Path, blamed: str | None = None) -> StationConfig:
     """Paths in the file count from the file's own folder."""
-    config = checked(StationConfig, table, blamed or path)
+    config = checked(StationConfig, overlaid(table, upgrade_for(table, blamed or path)), blamed or path)
     source = config.camera.source
     camera = config.camera.model_copy(update={"source": source if "://" in source else str(path.parent / source)})
     models = {key: path.parent.absolute() / file for key in ("model", "damage_model") if (file := getattr(config, key))}
