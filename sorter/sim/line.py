@@ -109,4 +109,4 @@ def _controller(scenario: Scenario) -> Controller:
 
     sensors = Sensors(*counts(EYE_MM, gates.length_mm, MOST_SLIP_MM, JAM_MM)) if gates.sensors else None
     run_back_counts, jump_counts = counts(RUN_BACK_MM, JUMP_MM)
-    return VirtualPlc(gates.count, plc.scan_ms, run_back_counts, jump_counts, sensors)
+    return VirtualPlc(gates.count, plc.scan_ms, run_back_counts, jump_counts, sensors, gates.end_eye)
