@@ -71,7 +71,7 @@ class Crew:
 
         return self.step("calibrate", "motion", *options, meanwhile=run_and_stop)
 
-    def calibrate_gates(self, by):
+    def calibrate_gates(self, by, *options):
         gates = self.line.scenario.gates
 
         def jog(process):
@@ -89,11 +89,12 @@ class Crew:
                     pass
                 print(file=process.stdin, flush=True)
                 time.sleep(0.4)
+            self.line.stop_at_mm = float("inf")
 
         self.wait_until_past(self.line.cartons[-1].tail_mm + (self.line.end_mm if by == "eyes" else 500))
-        findings = self.step("calibrate", "gates", "--lanes", gates.count, "--by", by, "--pause-s", 0.6, meanwhile=jog)
-        self.line.stop_at_mm = float("inf")
-        return findings
+        data_sheet = ["--length-mm", gates.length_mm, "--stroke-ms", gates.stroke_ms, "--return-ms", gates.return_ms]
+        way = ["--lanes", gates.count, "--by", by, "--pause-s", 0.6]
+        return self.step("calibrate", "gates", *way, *data_sheet, *options, meanwhile=jog)
 
     def errors(self):
         """The scale's, as a share, and each gate's in mm."""

@@ -43,7 +43,8 @@ def test_commission_teach_and_sort(rig):
     crew.test_fire()
     assert station.line.gates.strokes == 3
     assert "# of the PLC's encoder" in station.path.read_text()
-    assert len(list((station.folder / "backups").iterdir())) == 5
+    assert len(list((station.folder / "backups").iterdir())) == 6
+    assert (load_station(station.path).unmeasured, load_station(station.path).allow_unverified) == ([], False)
     assert {path.stem for path in (station.folder / "calibration").iterdir()} == {"camera", "belt", "motion", "gates"}
     json_lines("check", *crew.at)
 
@@ -69,7 +70,7 @@ def test_commission_teach_and_sort(rig):
 def test_four_corners_the_wrong_way_round_and_gates_by_jogging(rig, by):
     straight = {
         "camera": {"size_px": [640, 512], "tilt_deg": [0, 0, 0], "distortion": 0},
-        "gates": {"count": 2, "sensors": False},
+        "gates": {"count": 2, "sensors": False, "end_eye": by == "enter"},
     }
     station = rig("commissioning", **UNKNOWN_LINE | straight | {"belt": {"speed_mm_s": 1000}})
     crew = Crew(station)
@@ -81,7 +82,11 @@ def test_four_corners_the_wrong_way_round_and_gates_by_jogging(rig, by):
     else:  # as on a belt with no grain
         findings = crew.calibrate_motion("--carton-height-mm", 80, count=5, size_mm=(300, 200, 80), gap_mm=(150, 150))
     assert "turned now" in findings[0]["text"]
-    crew.calibrate_gates(by)
+    crew.calibrate_gates(by, *["--allow-unverified"] * (by == "pause"))
+    config = load_station(station.path)
+    assert (config.unmeasured, config.allow_unverified) == ([], by == "pause")
+    if by == "enter":
+        assert config.belt.end_eye_mm == pytest.approx(station.line.scenario.gates.end_eye_mm, abs=10)
     scale_error, gate_errors_mm = crew.errors()
     assert abs(scale_error) < 0.005
     assert max(map(abs, gate_errors_mm)) < 10

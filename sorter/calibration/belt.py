@@ -161,7 +161,7 @@ def _measurement(
             else "Without the target, it is taken as true.",
         ),
     ]
-    return Measurement({"belt": belt}, findings, _picture(frame_bgr, pose, half_mm, sides_mm, found_px))
+    return Measurement({"belt": belt}, findings, _picture(frame_bgr, pose, half_mm, sides_mm, found_px), ["belt"])
 
 
 def _picture(frame_bgr: Array, pose: Pose, half_mm: float, sides_mm: tuple[float, float], found_px: Array) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from sorter.config.station import Mark
 from sorter.records import Array
 
 Level = Literal["ok", "warn", "fail"]
@@ -23,6 +24,7 @@ class Measurement:
     changes: dict[str, Any]
     findings: list[Finding]
     picture_bgr: Array | None = None
+    known: list[Mark] = field(default_factory=list)  # the settings that it measured or was told
 
 
 def judged(name: str, text: str, remedy: str, *, warn: bool = False, fail: bool = False, **values: object) -> Finding:

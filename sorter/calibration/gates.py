@@ -1,18 +1,24 @@
 """The gates step. The camera cannot see them, so the encoder measures how far a carton that it saw has gone."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from typing import Any
 
 import cv2
 import numpy as np
 
 from sorter.belt.encoder import counts_between
-from sorter.calibration.finding import Measurement, judged
+from sorter.calibration.finding import Finding, Measurement, judged
+from sorter.calibration.marks import require
 from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
+from sorter.calibration.proof import proof_finding
 from sorter.calibration.scale import ScaleCheck
-from sorter.config.station import StationConfig
-from sorter.errors import SorterError
+from sorter.config.station import Mark, StationConfig
+from sorter.control.gates import Output
+from sorter.control.messages import Sensors
+from sorter.errors import BadInputError, SorterError
 from sorter.records import Array, Position, PositionState
 from sorter.vision.outline import fit_outline
 from sorter.vision.pipeline import VisionPipeline
@@ -21,33 +27,94 @@ from sorter.vision.view import BeltView
 NEAR_MIDDLE, LEAST_SIDE = 0.12, 0.06  # of the view
 LEAST_JOG_MM, STILL_MM = 100, 1
 GOOD_MM = 10
+SIZES_AND_TIMES = ("length_mm", "stroke_ms", "return_ms")
+KNOWN: list[Mark] = ["gates.from_camera_mm", "gates.length_mm", "gates.stroke_ms", "gates.return_ms"]
 EYE_BEHIND_COUNTS = 8192  # an eye's count has 16 bits, and lies ahead of the encoder's, or a little behind
 
 # Yields each lane, the encoder's count as the carton's front was at the middle of its gate, and the uncertainty in mm.
 Way = Callable[[PlcProbe, StationConfig, Sequence[int]], Iterator[tuple[int, int, float]]]
 
 
+def gate_entries(config: StationConfig, lanes: int, given: Mapping[str, object]) -> list[dict[str, Any]]:
+    """Each lane's length and times: as given, or else that lane's own from before. Never a default, or another's."""
+    kept = {key for key in SIZES_AND_TIMES if f"gates.{key}" not in config.unmeasured}
+    old = {gate.lane: gate.model_dump(include=kept) for gate in config.gates}
+    entries = [{"lane": lane, "from_camera_mm": 0, **old.get(lane, {}), **given} for lane in range(1, lanes + 1)]
+    if missing := [key for key in SIZES_AND_TIMES if any(key not in entry for entry in entries)]:
+        options = " and ".join(f"--{key.replace('_', '-')}" for key in missing)
+        raise BadInputError(
+            f"The station file has no true {' or '.join(missing)} for these gates, and a wrong one misroutes cartons. "
+            f"Give {options}, from the gates' data sheet or your own measurement."
+        )
+    return entries
+
+
+def taped_gates(entries: list[dict[str, Any]], distances_mm: Sequence[float]) -> Measurement:
+    if list(distances_mm) != sorted(distances_mm):
+        raise BadInputError("Lane 1 is nearest the camera. Give --distances-mm in rising order.")
+    gates = {index: entry | {"from_camera_mm": distances_mm[index]} for index, entry in enumerate(entries)}
+    return Measurement({"gates": gates}, [Finding("gates", "ok", "Their distances are taken as given.")], known=KNOWN)
+
+
 def measure_gates(
-    config: StationConfig, lanes: Sequence[int], way: Way, for_s: float, tell: Callable[[str], object]
-) -> tuple[dict[int, float], Measurement]:
+    config: StationConfig,
+    entries: list[dict[str, Any]],
+    way: Way,
+    end_eye_mm: float | None,
+    for_s: float,
+    tell: Callable[[str], object],
+) -> Measurement:
+    """The end eye is measured too, if the line has one and its place is not given."""
+    if not config.has_encoder:
+        raise BadInputError("This station has no encoder to measure with. Give --distances-mm.")
+    require(config, "plc.scan_ms", "belt", "belt.counts_per_mm", "camera.delay_ms")
+    tell("Let the belt run empty for two lengths of the view. Then put one carton on, square to the belt.")
+    gates, findings, known = dict(enumerate(entries)), [], list(KNOWN)
+    changes: dict[str, Any] = {"gates": gates}
     with probing_plc(config) as probe:
-        _ = probe.last
+        sensors = probe.last.status.sensors
         count, picture = _front_under_lens(config, probe, for_s)
         tell("The camera has seen the carton.")
-        distances_mm, findings = {}, []
-        for lane, at_gate, uncertainty_mm in way(probe, config, lanes):
-            distances_mm[lane] = distance_mm = round(counts_between(count, at_gate) / config.belt.counts_per_mm, 1)
-            text = f"{distance_mm:.0f} mm from the camera, ±{uncertainty_mm + 2:.0f}."
-            findings.append(
-                judged(
-                    f"lane {lane}",
-                    text,
-                    "Run the belt slower.",
-                    warn=uncertainty_mm + 2 > GOOD_MM,
-                    from_camera_mm=distance_mm,
-                )
+        for lane, at_gate, uncertainty_mm in way(probe, config, range(1, len(entries) + 1)):
+            distance_mm = round(counts_between(count, at_gate) / config.belt.counts_per_mm, 1)
+            gates[lane - 1] |= {"from_camera_mm": distance_mm}
+            findings.append(_distance(f"lane {lane}", distance_mm, uncertainty_mm))
+        if end_eye_mm is None and sensors & Sensors.END_EYE:
+            tell("Let it ride on to the photo-eye at the end of the belt.")
+            beyond_mm = max(gate["from_camera_mm"] + gate["length_mm"] / 2 for gate in gates.values())
+            end_eye_mm, uncertainty_mm = _to_end_eye(config, probe, count, beyond_mm, for_s)
+            findings.append(_distance("end eye", end_eye_mm, uncertainty_mm))
+            changes["belt"] = {"end_eye_mm": end_eye_mm}
+            known.append("belt.end_eye_mm")
+    belt = config.belt.model_copy(update={"end_eye_mm": end_eye_mm})
+    proof = proof_finding(config.model_copy(update={"belt": belt}), sensors)
+    findings.append(replace(proof, level="warn") if proof.level == "fail" else proof)  # the distances are still good
+    return Measurement(changes, findings, picture, known)
+
+
+def _distance(name: str, distance_mm: float, uncertainty_mm: float) -> Finding:
+    text = f"{distance_mm:.0f} mm from the camera, ±{uncertainty_mm + 2:.0f}."
+    return judged(name, text, "Run the belt slower.", warn=uncertainty_mm + 2 > GOOD_MM, from_camera_mm=distance_mm)
+
+
+def _to_end_eye(
+    config: StationConfig, probe: PlcProbe, from_count: int, beyond_mm: float, for_s: float
+) -> tuple[float, float]:
+    """The way to the first front edge that it sees once the carton has passed the gates, and the uncertainty."""
+    probe.output = lambda _: Output(is_answer_due=True)  # so that it is read as often as can be
+    seen, deadline_s = 1, time.monotonic() + for_s
+    while time.monotonic() < deadline_s:
+        _ = probe.last
+        statuses = [reading.status for reading in probe.readings[seen - 1 :]]
+        seen += len(statuses) - 1
+        for before, after in pairwise(statuses):
+            clear_mm, blocked_mm = (
+                counts_between(from_count, status.encoder or 0) / config.belt.counts_per_mm
+                for status in (before, after)
             )
-    return distances_mm, Measurement({}, findings, picture)
+            if after.end_eye_blocked and not before.end_eye_blocked and clear_mm > beyond_mm:
+                return round((clear_mm + blocked_mm) / 2, 1), abs(blocked_mm - clear_mm) / 2
+    raise SorterError("The photo-eye at the end of the belt saw no carton. Check its wiring, or give --end-eye-mm.")
 
 
 def by_eyes(for_s: float) -> Way:

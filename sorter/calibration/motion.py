@@ -10,8 +10,10 @@ import numpy as np
 
 from sorter.belt.picture import PictureOdometer
 from sorter.calibration.finding import Finding, Measurement, judged
+from sorter.calibration.marks import unknown_settings
 from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
-from sorter.config.station import BeltConfig, StationConfig
+from sorter.config.devices import LEAST_DELAY_MS
+from sorter.config.station import BeltConfig, Mark, StationConfig
 from sorter.errors import SorterError
 from sorter.records import Array, Frame
 from sorter.vision.view import BeltView
@@ -71,6 +73,9 @@ def measure_motion(config: StationConfig, carton_height_mm: float | None, for_s:
     findings = [Finding("direction", "ok", f"The belt runs {_heading(belt)}, at {top_mm_s} mm/s.{turned}")]
     changes = {"corners_px": [list(corner) for corner in belt.corners_px]} if turned else {}
     if not config.has_encoder:
+        if "camera.delay_ms" in unknown_settings(config):
+            text = "With no encoder it cannot be measured. Give it with --delay-ms."
+            findings.append(Finding("camera delay", "warn", text))
         return Measurement({"belt": changes}, findings, frame.image_bgr)
     return _against_encoder(steps, probe, trace.has_changed_speed, config, Measurement({"belt": changes}, findings))
 
@@ -120,6 +125,7 @@ def _against_encoder(
     delay_ms = config.camera.delay_ms
     if has_changed_speed:
         delay_ms = min(range(LONGEST_DELAY_MS), key=lambda ms: float(np.sqrt(0.1 + fitted(ms)[1] ** 2).sum()))
+        delay_ms = max(delay_ms, LEAST_DELAY_MS)
     scale, errors_mm = fitted(delay_ms)
     if scale < 0.1:
         raise SorterError("The encoder stands still or counts down while the belt runs. Check its channels A and B.")
@@ -135,7 +141,15 @@ def _against_encoder(
             counts_per_mm=round(scale, 4),
         )
     ]
-    text = f"Frames are stamped {delay_ms:g} ms late." if has_changed_speed else f"It stays at {delay_ms:g} ms."
+    known: list[Mark] = ["belt.counts_per_mm"]
+    changes = {"belt": so_far.changes["belt"] | {"counts_per_mm": round(scale, 5)}}
+    if has_changed_speed:
+        text, changes["camera"] = f"Frames are stamped {delay_ms:g} ms late.", {"delay_ms": delay_ms}
+        known.append("camera.delay_ms")
+    elif "camera.delay_ms" in unknown_settings(config):
+        text = "It is still not known."
+    else:
+        text = f"It stays at {delay_ms:g} ms."
     findings.append(
         judged(
             "camera delay",
@@ -145,8 +159,7 @@ def _against_encoder(
             delay_ms=delay_ms,
         )
     )
-    changes = {"belt": so_far.changes["belt"] | {"counts_per_mm": round(scale, 5)}, "camera": {"delay_ms": delay_ms}}
-    return Measurement(changes, so_far.findings + findings, _plot(steps, counted(delay_ms) / scale))
+    return Measurement(changes, so_far.findings + findings, _plot(steps, counted(delay_ms) / scale), known)
 
 
 def _plot(steps: Array, counted_mm: Array) -> Array:

@@ -1,21 +1,16 @@
-"""The steps that need only the PLC: finding its word order and scan time, and the test-fire."""
+"""The PLC step: finds the link's word order and the scan time."""
 
-import secrets
 import time
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 
-from sorter.calibration.finding import Finding, Measurement, judged
-from sorter.calibration.probe import TIMEOUT_S, probing_plc
-from sorter.config.station import GateConfig, StationConfig
+from sorter.calibration.finding import Finding, Measurement
+from sorter.calibration.probe import probing_plc
+from sorter.config.station import StationConfig
 from sorter.control.diagnosis import link_fault
-from sorter.control.gates import Output, Reading, Report
-from sorter.control.handshake import Handshake
-from sorter.control.messages import Command, Kind, Result
-from sorter.errors import BadInputError, DeviceError, SorterError
+from sorter.control.gates import Output
+from sorter.errors import DeviceError, SorterError
 from sorter.faults import FAULTS
 
 SCANS_WATCHED = 30
@@ -57,44 +52,5 @@ def _measure_link(config: StationConfig) -> Measurement:
             {"scan_ms": scan_ms},
         )
     )
-    return Measurement({"plc": {"word_order": config.plc.word_order, "scan_ms": scan_ms}}, findings)
-
-
-def fire_gates(config: StationConfig, gates: Sequence[GateConfig], tell: Callable[[str], object]) -> Iterator[Finding]:
-    if config.relay:
-        raise BadInputError("An I/O module has no maintenance key, so it gets no test-fire. Try its coils by hand.")
-    handshake = Handshake(lambda: secrets.randbits(16))
-    commands: deque[Command] = deque()
-    reports: deque[Report] = deque()
-
-    def exchange(reading: Reading | None) -> Output:
-        reports.extend(handshake.on_status(reading.status) if reading else [])
-        if handshake.is_open and commands:
-            handshake.send(0, commands.popleft())
-        return handshake.output(0)
-
-    with probing_plc(config) as probe:
-        if not probe.last.status.has_key or probe.last.status.stop_bits:
-            raise SorterError(
-                "A test-fire needs the PLC's maintenance key turned on, and the line reset. No gate has moved."
-            )
-        probe.output = exchange
-        for gate in gates:
-            tell(f"Firing the gate of lane {gate.lane}.")
-            commands.append(
-                Command(Kind.TEST_FIRE, gate.lane, probe.last.status.stop_count, gate.stroke_ms, gate.return_ms)
-            )
-            deadline_s = time.monotonic() + TIMEOUT_S + gate.stroke_ms / 1000
-            while not reports and time.monotonic() < deadline_s:
-                time.sleep(0.02)
-            result = reports.popleft()[1] if reports else None
-            text = f"The PLC says: {result.name.lower().replace('_', ' ') if result else 'nothing'}."
-            yield judged(
-                f"lane {gate.lane}",
-                text,
-                "Check its wiring, its home switch and the key.",
-                fail=result is not Result.FIRED,
-            )
-            if result is None:
-                return
-            time.sleep(0.3 + gate.return_ms / 1000)
+    changes = {"plc": {"word_order": config.plc.word_order, "scan_ms": scan_ms}}
+    return Measurement(changes, findings, known=["plc.scan_ms"])

@@ -18,6 +18,7 @@ from sorter.errors import DeviceError, SorterError, WrongMapError
 from sorter.records import Array, Frame
 
 TIMEOUT_S = 3.0
+SESSION_LAPSES_S = 1.3  # after its last heartbeat
 MOST_COUNTS_PER_MM = 1000
 
 
@@ -39,6 +40,24 @@ class PlcProbe:
                 raise self.error or DeviceError("Its replies take too long.")
             time.sleep(0.005)
         return self.readings[-1]
+
+    def has_other_station(self) -> bool:
+        """A station that has just ended does not count."""
+        while self.last.status.has_live_session:
+            if time.monotonic() - self.readings[0].received_s > SESSION_LAPSES_S:
+                return True
+        return False
+
+    def return_times_ms(self) -> dict[int, int]:
+        """Fresh ones, by lane, with 0 for a gate that was never timed. Empty if the PLC times no gate."""
+        _ = self.last, self.last, self.last  # a PLC that has them gives them from its second reading on
+        seen, deadline_s = len(self.readings), time.monotonic() + TIMEOUT_S
+        while any(reading.status.return_times_ms for reading in self.readings[:seen]) and time.monotonic() < deadline_s:
+            _ = self.last
+            for reading in self.readings[seen:]:
+                if reading.status.return_times_ms:
+                    return dict(enumerate(reading.status.return_times_ms, 1))
+        return {}
 
     def odometer(self, counts_per_mm: float) -> EncoderOdometer:
         """Brought up to the readings so far."""

@@ -1,8 +1,7 @@
 """`sorter calibrate`: each step alone and without prompts, or all of them as a guide."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,13 +14,10 @@ from sorter.errors import BadInputError
 
 if TYPE_CHECKING:
     from sorter.calibration.finding import Measurement
-    from sorter.config.station import StationConfig
+    from sorter.config.station import Mark, StationConfig
 
 app = typer.Typer(rich_markup_mode=None)
-BUILT_ON = {"belt": "motion, then gates", "motion": "gates"}
 Seconds = Annotated[float, typer.Option(min=1, max=3600, help="How long to wait for the belt.")]
-Millimetres = Annotated[float | None, typer.Option(min=0, max=100_000)]
-Milliseconds = Annotated[int | None, typer.Option(min=0, max=10_000)]
 
 
 class Confirmation(StrEnum):
@@ -84,6 +80,7 @@ def plc(
     parity: str | None = None,
     unit_id: int | None = None,
     base_address: int | None = None,
+    scan_ms: Annotated[float | None, typer.Option(help="Of an I/O module: the time to switch a coil.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Set the PLC's link, and find its word order and scan time."""
@@ -91,11 +88,11 @@ def plc(
 
     if host and host.count(":") == 1:
         raise BadInputError(f"--host is {host}. Give the port apart, with --port.")
-    if host and host != "127.0.0.1" and _port_in(config) == SERVED_PLC_PORT:
+    if host and host != "127.0.0.1" and _loaded(config).plc.port == SERVED_PLC_PORT:
         port = port or 502  # the file still has the simulator's
     given = _given(link=link or (device and "rtu"), host=host, port=port, device=device, baud=baud)
-    given |= _given(parity=parity, unit_id=unit_id, base_address=base_address)
-    _step("plc", config, {"plc": given}, measure_link, as_json)
+    given |= _given(parity=parity, unit_id=unit_id, base_address=base_address, scan_ms=scan_ms)
+    _step("plc", config, {"plc": given}, measure_link, as_json, ["plc.scan_ms"] if scan_ms else [])
 
 
 @app.command()
@@ -149,17 +146,25 @@ def motion(
         float | None, typer.Option(min=0, help="For a belt with no grain: go by a carton this tall.")
     ] = None,
     top_speed_mm_s: Annotated[float | None, typer.Option(help="The line's top speed, for `sorter check`.")] = None,
+    delay_ms: Annotated[
+        float | None, typer.Option(min=0, max=5000, help="The camera's delay, where it cannot be measured.")
+    ] = None,
     seconds: Seconds = 60,
     as_json: AsJson = False,
 ) -> None:
     """Measure the direction, the encoder's counts for each mm, and the camera's delay."""
+    from sorter.calibration.marks import require
     from sorter.calibration.motion import measure_motion
+    from sorter.config.devices import LEAST_DELAY_MS
 
     def measure(settings: "StationConfig") -> "Measurement":
+        require(settings, "belt")
         _tell("Run the belt for two lengths of the view, with a carton on it, and then stop it.")
         return measure_motion(settings, carton_height_mm, seconds)
 
-    _step("motion", config, {"belt": _given(top_speed_mm_s=top_speed_mm_s)}, measure, as_json)
+    delay = {} if delay_ms is None else {"delay_ms": max(delay_ms, LEAST_DELAY_MS)}
+    given = {"belt": _given(top_speed_mm_s=top_speed_mm_s), "camera": delay}
+    _step("motion", config, given, measure, as_json, ["camera.delay_ms"] if delay else [])
 
 
 @app.command()
@@ -169,15 +174,27 @@ def gates(
     by: Annotated[Confirmation, typer.Option(help="What says that the carton is at a gate.")] = Confirmation.ENTER,
     pause_s: Annotated[float, typer.Option(min=0.3, max=60, help="How long the belt stands, with --by pause.")] = 5,
     distances_mm: Annotated[str | None, typer.Option(help="By tape instead, from under the lens: 1500,2500.")] = None,
-    length_mm: Millimetres = None,
-    stroke_ms: Milliseconds = None,
-    return_ms: Milliseconds = None,
+    length_mm: Annotated[
+        float | None, typer.Option(min=0, max=10_000, help="How much belt a gate covers. Needed the first time.")
+    ] = None,
+    stroke_ms: Annotated[
+        int | None, typer.Option(min=0, max=10_000, help="The time to move out. Needed the first time.")
+    ] = None,
+    return_ms: Annotated[
+        int | None, typer.Option(min=0, max=10_000, help="The time to come home. Needed the first time.")
+    ] = None,
+    end_eye_mm: Annotated[
+        float | None, typer.Option(min=1, max=500_000, help="By tape: to the photo-eye at the end of the belt.")
+    ] = None,
+    allow_unverified: Annotated[
+        bool | None, typer.Option(help="Sort with no sensor that shows where the cartons go.", show_default=False)
+    ] = None,
     seconds: Seconds = 120,
     as_json: AsJson = False,
 ) -> None:
-    """Measure each gate's distance, with one carton on an empty belt."""
-    from sorter.calibration.finding import Finding, Measurement
-    from sorter.calibration.gates import by_eyes, by_hand, by_pauses, measure_gates
+    """Measure the distance to each gate and to the end eye, with one carton on an empty belt."""
+    from sorter.calibration.finding import Finding
+    from sorter.calibration.gates import by_eyes, by_hand, by_pauses, gate_entries, measure_gates, taped_gates
 
     def confirm(lane: int) -> None:
         _tell(f"Jog its front edge to the middle of the gate of lane {lane}, and press Enter.")
@@ -185,25 +202,16 @@ def gates(
             raise BadInputError("The input has ended. Without a keyboard, use --by pause or --by eyes.")
 
     def measure(settings: "StationConfig") -> "Measurement":
+        entries = gate_entries(settings, lanes, _given(length_mm=length_mm, stroke_ms=stroke_ms, return_ms=return_ms))
         if distances_mm:
             example = ",".join(str(500 + 1000 * lane) for lane in range(1, lanes + 1))
-            found_mm = dict(enumerate(numbers("--distances-mm", distances_mm, example), 1))
-            if list(found_mm.values()) != sorted(found_mm.values()):
-                raise BadInputError("Lane 1 is nearest the camera. Give --distances-mm in rising order.")
-            measurement = Measurement({}, [Finding("gates", "ok", "Their distances are taken as given.")])
-        elif not settings.has_encoder:
-            raise BadInputError("This station has no encoder to measure with. Give --distances-mm.")
+            measurement = taped_gates(entries, numbers("--distances-mm", distances_mm, example))
         else:
-            _tell("Let the belt run empty for two lengths of the view. Then put one carton on, square to the belt.")
             ways = {"eyes": by_eyes(seconds), "enter": by_hand(confirm), "pause": by_pauses(pause_s, seconds, _tell)}
-            found_mm, measurement = measure_gates(settings, range(1, lanes + 1), ways[by], seconds, _tell)
-        old = {gate.lane: gate.model_dump() for gate in settings.gates}
-        given = _given(length_mm=length_mm, stroke_ms=stroke_ms, return_ms=return_ms)
-        new = [
-            old.get(lane, settings.gates[0].model_dump()) | given | {"lane": lane, "from_camera_mm": found_mm[lane]}
-            for lane in sorted(found_mm)
-        ]
-        measurement.changes["gates"] = dict(enumerate(new)) | dict.fromkeys(range(len(old) - 1, lanes - 1, -1))
+            measurement = measure_gates(settings, entries, ways[by], end_eye_mm, seconds, _tell)
+        if end_eye_mm:  # it can be checked only against the new gates
+            measurement.changes["belt"] = {"end_eye_mm": end_eye_mm}
+        measurement.changes["gates"] |= dict.fromkeys(range(len(settings.gates) - 1, lanes - 1, -1))
         if homeless := [product for product, lane in settings.routes.items() if lane > lanes]:
             measurement.changes["routes"] = dict.fromkeys(homeless)
             measurement.findings.append(
@@ -211,7 +219,10 @@ def gates(
             )
         return measurement
 
-    _step("gates", config, {}, measure, as_json)
+    if allow_unverified is None and "allow_unverified" in _loaded(config).unmeasured:
+        allow_unverified = False  # it was the simulator's choice
+    told: list[Mark] = ["allow_unverified", "belt.end_eye_mm"] if end_eye_mm else ["allow_unverified"]
+    _step("gates", config, _given(allow_unverified=allow_unverified), measure, as_json, told)
 
 
 @app.command()
@@ -220,60 +231,65 @@ def fire(
     lane: Annotated[int | None, typer.Option(help="Only this one.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Test-fire the gates. They move! It needs the PLC's maintenance key."""
-    from sorter.calibration.plc import fire_gates
+    """Test-fire the gates, and time those with home switches. They move! It needs the PLC's maintenance key."""
+    from sorter.calibration.fire import fire_gates
 
-    with _station(config, {}) as (_, settings):
+    def measure(settings: "StationConfig") -> "Measurement":
         if not (chosen := [gate for gate in settings.gates if lane in (None, gate.lane)]):
             raise BadInputError(f"Lane {lane} has no gate in the station file.")
-        print_findings(fire_gates(settings, chosen, _tell), as_json)
+        return fire_gates(settings, chosen, _tell)
+
+    _step("fire", config, {}, measure, as_json)
 
 
 def _given(**options: object) -> dict[str, object]:
     return {key: value for key, value in options.items() if value is not None}
 
 
-def _port_in(config: Path) -> int:
+def _loaded(config: Path) -> "StationConfig":
     from sorter.config.station import load_station, station_file
 
-    return load_station(station_file(config)).plc.port
+    return load_station(station_file(config))
 
 
 def _tell(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-@contextmanager
-def _station(config: Path, given: dict[str, Any]) -> "Iterator[tuple[Path, StationConfig]]":
-    """A station that sorts by settings that are being changed would misroute, so it must not be running."""
-    from sorter.config.station import load_station, station_file, station_from
+def _step(
+    name: str,
+    config: Path,
+    given: dict[str, Any],
+    measure: "Callable[[StationConfig], Measurement]",
+    as_json: bool,
+    told: "Sequence[Mark]" = (),
+) -> None:
+    """The file changes only if nothing has failed. `told` names the true values among those given.
+
+    A station that sorts by settings that are being changed would misroute, so it must not be running.
+    """
+    from sorter.calibration.marks import marks_after, remedy_for, unknown_settings
+    from sorter.config.edit import edit_station, edited_station
+    from sorter.config.station import station_file, upgrade_for
     from sorter.config.toml import overlaid, read_toml
+    from sorter.files import write_picture
     from sorter.journal.state import State
 
-    path = station_file(config)
-    load_station(path)
-    settings = station_from(overlaid(read_toml(path), given), path, "What was given")
+    path, before = station_file(config), _loaded(config)
+    upgrade = upgrade_for(read_toml(path), path)
+    unmeasured = [mark for mark in before.unmeasured if mark not in told]
+    settings = edited_station(path, overlaid(upgrade, given) | {"unmeasured": unmeasured})
     with State(path).locked():
-        yield path, settings
-
-
-def _step(
-    name: str, config: Path, given: dict[str, Any], measure: "Callable[[StationConfig], Measurement]", as_json: bool
-) -> None:
-    """The file changes only if nothing has failed."""
-    from sorter.config.edit import edit_station
-    from sorter.config.toml import overlaid
-    from sorter.files import write_picture
-
-    with _station(config, given) as (path, settings):
         measurement = measure(settings)
         if measurement.picture_bgr is not None:
             write_picture(picture := path.parent / "calibration" / f"{name}.jpg", measurement.picture_bgr)
             _tell(f"Look at {picture}.")
-        changes = overlaid(given, measurement.changes)
+        changes, after = overlaid(given, measurement.changes), before
         if any(changes.values()) and all(finding.level != "fail" for finding in measurement.findings):
-            edit_station(path, changes)
+            changes = overlaid(upgrade, changes)
+            marks = marks_after(before, edited_station(path, changes), [*told, *measurement.known])
+            after = edit_station(path, changes | {"unmeasured": marks})
             _tell(f"Changed {path}. The one before is in {path.parent / 'backups'}.")
-        print_findings(measurement.findings, as_json)
-        if later := BUILT_ON.get(name):
-            _tell(f"What is measured from this must be calibrated next, or again: {later}.")
+    print_findings(measurement.findings, as_json)
+    if unknown := unknown_settings(after):
+        _tell(f"Still to be measured: {', '.join(unknown)}. {remedy_for(unknown)}")

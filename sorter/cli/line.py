@@ -30,7 +30,7 @@ def init(
     with replacing(path) as scratch:
         scratch.write_bytes((ASSETS / "calibration" / "station.toml").read_bytes())
     print(f"Wrote {path}. It describes the simulated line of `sorter simulate standard --serve`.")
-    print(f"For a real line, go on with: sorter calibrate -c {folder}")
+    print(f"On a real line no gate fires on those values. Measure yours with: sorter calibrate -c {folder}")
 
 
 def check(config: StationFile, as_json: AsJson = False) -> None:

@@ -19,10 +19,7 @@ def edit_station(
     path: Path, changes: Mapping[str, Any], check: Callable[[StationConfig], object] = lambda _: None
 ) -> StationConfig:
     """`changes` is laid over the file table by table, and None removes a key. A bad result is never written."""
-    document = read_document(path)
-    _apply(document, changes)
-    text = tomlkit.dumps(document)
-    config = station_from(tomlkit.parse(text).unwrap(), path, f"{path} is as it was. The change")
+    text, config = _edited(path, changes)
     check(config)
     backups = path.parent / "backups"
     with replacing(
@@ -35,6 +32,18 @@ def edit_station(
         shutil.copy(path, scratch)  # for its permissions: it may hold a password
         scratch.write_text(text, encoding="utf-8", newline="\r\n" if b"\r\n" in path.read_bytes() else "\n")
     return config
+
+
+def edited_station(path: Path, changes: Mapping[str, Any]) -> StationConfig:
+    """What `edit_station` would make of the file. Nothing is written."""
+    return _edited(path, changes)[1]
+
+
+def _edited(path: Path, changes: Mapping[str, Any]) -> tuple[str, StationConfig]:
+    document = read_document(path)
+    _apply(document, changes)
+    text = tomlkit.dumps(document)
+    return text, station_from(tomlkit.parse(text).unwrap(), path, f"{path} is as it was. The change")
 
 
 def _apply(table: Any, changes: Mapping[Any, Any]) -> None:
