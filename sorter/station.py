@@ -18,8 +18,9 @@ from sorter.control.dispatch import Dispatcher
 from sorter.control.gates import Gates, Motion, Output, Reading
 from sorter.control.handshake import Handshake
 from sorter.control.interlock import Interlock
-from sorter.control.messages import Stop
+from sorter.control.proof import Verifier
 from sorter.control.relay import Relay
+from sorter.control.selfcheck import SelfCheck
 from sorter.errors import BadInputError, DeviceError, SorterError
 from sorter.faults import Fault, fault_bits
 from sorter.identify.identifier import Identifier
@@ -62,15 +63,17 @@ class Station:
     ) -> None:
         self.plan, self.vision = plan.checked(), vision
         self.faults: dict[Fault, str] = {}  # with any detail that is known
-        self.belt = BeltPosition(vision.view, config.belt.counts_per_mm, config.has_encoder)
+        self.checks, self._verifier = SelfCheck(config, drifts), Verifier(config, now_s)
+        self.belt = BeltPosition(vision.view, config.belt.counts_per_mm, config.has_encoder, self.checks.first_delay_s)
         self.inspection = Inspection(vision, Identifier(plan.recogniser))
         self.lanes = Lanes(plan.routes, lane_contents)
         self.plc = PlcMonitor(now_s)
         self._camera = FrameMonitor(vision.view, now_s)
         self._dispatcher = Dispatcher(config, gates)
-        self._interlock = Interlock(self._dispatcher, gates, self.plc, config.belt.length_mm)
+        self._interlock = Interlock(config, self._dispatcher, gates, self.plc, self._verifier)
         self._config, self._gates = config, gates
         self._is_teaching, self._rest_s = False, 0.0
+        self._outcomes: list[Outcome] = []
 
     @property
     def is_settled(self) -> bool:
@@ -107,9 +110,8 @@ class Station:
         return self.lanes.clear(lane)
 
     def on_frame(self, frame: Frame) -> None:
-        if self._camera.accepts(frame):
-            delay_s = self._config.camera.delay_ms / 1000
-            self.belt.add_frame(replace(frame, time_s=frame.time_s - delay_s) if delay_s else frame)
+        if self._camera.accepts(frame, self.belt.stands):
+            self.belt.add_frame(frame)
             self._inspect(frame.time_s)
 
     def on_camera_error(self, message: str) -> None:
@@ -126,6 +128,7 @@ class Station:
         if status.encoder is not None:
             self.belt.add_count(status.clock_ms, status.encoder, reading.received_s, reading.round_trip_s)
             self._heed_belt(reading.received_s)
+        self._hear_sensors(reading)
         if not self._gates.is_open or news.has_stopped:
             self._interlock.distrust_view(Reason.LINE_STOPPED if self._gates.is_open else Reason.NO_PLC)
         self._inspect(reading.received_s)
@@ -141,15 +144,19 @@ class Station:
         self._inspect(now_s)
         self.faults = self._camera.faults(now_s, self.vision.camera_fault) | self.plc.faults(now_s)
         self.faults |= self.vision.warnings() | self.lanes.warnings() | dict(warnings or {})
+        self.faults |= self.checks.faults(self.belt.monitor, self._verifier.gate_eyes.shifts_mm, now_s)
+        self.faults |= self._verifier.faults()
+        self._dispatcher.use_gates(self.checks.gates)
         if Fault.NO_PLC in self.faults:
             self._interlock.distrust_view(Reason.NO_PLC)
             if self._config.has_encoder:
                 self._lose_position(now_s)
         else:
             self._plan_strokes(now_s)
-        self._dispatcher.hear(self._gates.advance(self._motion(now_s)))
+        self._dispatcher.hear(self._gates.advance(now_s, self._motion(now_s)))
+        self._verify(self._interlock.belt_mm)
         output = self._gates.output(fault_bits(self.faults))
-        may_rest = self._gates.is_idle and self.belt.can_skip_frames
+        may_rest = self._gates.is_idle and self.belt.can_skip_frames and not self._verifier.awaits_items
         self._rest_s = self.vision.sampler.rest_s(self.belt.encoder.speed_mm_s) if may_rest else 0
         return replace(output, rest_until_s=self._camera.frame_at_s + self._rest_s) if self._rest_s else output
 
@@ -166,14 +173,18 @@ class Station:
         """Gives every item that is still open its outcome."""
         self.begin_shutdown()
         self._dispatcher.hear(self._gates.abandon())
+        self._verify(self._interlock.belt_mm)
+        self._outcomes += self._verifier.finish()
 
     def take_outcomes(self) -> list[Outcome]:
-        outcomes, self._dispatcher.outcomes = self._dispatcher.outcomes, []
+        outcomes, self._outcomes = self._outcomes, []
         return outcomes
 
     def take_findings(self) -> list[Recall | Drift]:
         """For the journal, after the outcomes."""
-        return []
+        findings: list[Recall | Drift] = [*self._verifier.recalls, *self.checks.drifts]
+        self._verifier.recalls, self.checks.drifts = [], []
+        return findings
 
     def _inspect(self, now_s: float) -> None:
         self._heed_belt(now_s)
@@ -186,14 +197,38 @@ class Station:
             if self.vision.camera_fault not in (None, Fault.BLIND):  # what was seen may be wrong
                 held_for = Reason.CAMERA_FAULT
                 self._interlock.recall_view(held_for)
+            if self.vision.position is position:  # it was looked at
+                self.belt.compare(frame, not self.vision.camera_fault, self.vision.item_ends)
+                self._heed_belt(now_s)
+                self._verifier.note_obstacles(self.vision.obstacles)
             for item in items:
                 self._dispatch(item, held_for)
             if self.vision.jam.take_alarm():
-                self._interlock.stop(Stop.JAM, now_s)
+                self._interlock.stop(Fault.JAM, now_s)
+                self._verifier.note_jam()
 
     def _dispatch(self, item: TrackedItem, held_for: Reason | None = None) -> None:
         """`held_for` sends it to reject, whatever it is."""
-        self._dispatcher.take(replace(item, model=self.plan.model), held_for or self.lanes.route(item.identification))
+        lane = held_for or self.lanes.route(item.identification)
+        if isinstance(lane, int) and (self.checks.misplaces_items or Fault.NO_PROOF in self.faults):
+            lane = Reason.SELF_CHECK
+        elif isinstance(lane, int) and self._verifier.take_test_run():
+            lane = Reason.TEST_RUN
+        self._verifier.note_item(item)
+        self._dispatcher.take(replace(item, model=self.plan.model), lane)
+
+    def _hear_sensors(self, reading: Reading) -> None:
+        self.checks.hear(reading.status)
+        counted_mm, speed_mm_s = (
+            self.belt.counted_at(reading.status.encoder, reading.received_s),
+            self.belt.encoder.speed_mm_s,
+        )
+        if cause := self._verifier.hear(reading.status, counted_mm, speed_mm_s, self.checks.scale_error):
+            self._interlock.stop(Fault.END_EYE, reading.received_s, cause)
+
+    def _verify(self, belt_mm: float) -> None:
+        decided, self._dispatcher.outcomes = self._dispatcher.outcomes, []
+        self._outcomes += self._verifier.verified(decided, belt_mm, self.plc.is_stopped)
 
     def _plan_strokes(self, now_s: float) -> None:
         if self.plc.status and (belt_mm := self.belt.counted_mm(now_s)) is not None:

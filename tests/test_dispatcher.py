@@ -65,7 +65,7 @@ class Bench:
         self.dispatcher.hear(self.gates.on_status(status))
         around = list(self.obstacles.values())
         self.dispatcher.plan(lambda: around, self.belt_mm, SPEED_MM_S, to_count, status.stop_count, Delays())
-        self.dispatcher.hear(self.gates.advance(Motion(now_s, encoder, SPEED_MM_S * COUNTS_PER_MM)))
+        self.dispatcher.hear(self.gates.advance(now_s, Motion(now_s, encoder, SPEED_MM_S * COUNTS_PER_MM)))
         output = self.gates.output(0)
         if self.plc:
             self.plc.registers[20:40] = encode_block(output.block, True)

@@ -5,8 +5,12 @@ The PLC stamps each count with its clock, so neither its scan nor a slow reply b
 
 from bisect import bisect_left
 from collections import deque
+from itertools import islice
+
+import numpy as np
 
 from sorter.belt import limits
+from sorter.records import Array
 
 HISTORY = 2048
 
@@ -20,6 +24,7 @@ class EncoderOdometer:
     def __init__(self, counts_per_mm: float, history: int | None = HISTORY) -> None:
         self.speed_mm_s = 0.0
         self.uncertainty_s = 0.0  # how far the two clocks may be out of step
+        self.speed_noise_mm_s = 2 / counts_per_mm / limits.SPEED_OVER_S  # from whole counts
         self._counts_per_mm = counts_per_mm
         self._times_s: deque[float] = deque(maxlen=history)  # on the PLC's clock, unwrapped
         self._counts: deque[int] = deque(maxlen=history)  # unwrapped
@@ -81,6 +86,13 @@ class EncoderOdometer:
             bool(self._times_s)
             and 0 < time_s - self._plc_to_ours_s + self.uncertainty_s - self._times_s[-1] < limits.LONGEST_GAP_S
         )
+
+    def since(self, time_s: float) -> tuple[Array, Array]:
+        """The readings from just before then: their times on our clock, and the unwrapped encoder in mm."""
+        offset_s = self._plc_to_ours_s - self.uncertainty_s
+        first = max(0, bisect_left(self._times_s, time_s - offset_s) - 1)
+        times_s, counts = (np.fromiter(islice(each, first, None), float) for each in (self._times_s, self._counts))
+        return times_s + offset_s, counts / self._counts_per_mm
 
     def position_mm(self, time_s: float, ahead_s: float = limits.LONGEST_GAP_S) -> float | None:
         """The unwrapped encoder in mm, or None where no reading is near enough to tell."""

@@ -16,6 +16,9 @@ class PositionEstimator:
         self._odometer.forget()
         self._time_s, self._belt_mm, self._speed_mm_s = time_s, belt_mm, speed_mm_s
 
+    def shift_clock(self, by_s: float) -> None:
+        self._time_s = None if self._time_s is None else self._time_s + by_s
+
     def assumed_mm(self, time_s: float, speed_mm_s: float) -> float:
         return self._belt_mm + speed_mm_s * (0 if self._time_s is None else time_s - self._time_s)
 

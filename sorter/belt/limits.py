@@ -32,3 +32,32 @@ FASTEST_MM_S: Final = 25_000  # no belt is faster
 HARDEST_MM_S2: Final = 15_000  # or brakes harder
 JUMP_MM: Final = 10  # a reading may be off by this distance and not be a jump
 JUMP_S: Final = 0.01  # and by this much travel
+RUN_BACK_MM: Final = 20  # behind its furthest place; as in the PLC
+
+# The encoder against the picture
+STEP_VIEWS: Final = 0.25  # between two frames that are compared at a steady speed; they still share much belt
+ITEM_STEP_VIEWS: Final = 0.12  # on a belt with no grain, so that both frames show the same ends of items
+GRAINLESS_AFTER_STEPS: Final = 3
+AGREES_SHARE: Final = 0.04  # of a step
+AGREEING_PROMINENCE: Final = 6  # of the grain's match over chance, in standard deviations
+CONTRADICTING_PROMINENCE: Final = 10
+STANDING_SHARE: Final = 0.25  # of the match at no shift; with less, only something on a standing belt has moved
+END_SLACK_CELLS: Final = 1.5  # an item's end is found this exactly
+MISMATCH_VIEWS: Final = 0.02  # picture and encoder may differ by this distance
+MISMATCH_S: Final = 0.01  # and by this much travel
+SLIP_STEPS: Final = 8  # over which the difference is added up
+SCALE_STEPS: Final = 32
+SCALE_KNOWN_VIEWS: Final = 0.8
+STEADY_SHARE: Final = 0.05  # of the top speed; a smaller change of speed is none
+OUT_OF_TURN_S: Final = 0.015  # a frame's interval differs this much from the last
+KNOCK_KNOWN_S: Final = 2.0  # by then, a knock to the camera has been told from a change in its delay
+
+# The camera's delay
+LONGEST_DELAY_S: Final = 0.7
+EARLIEST_STAMP_S: Final = 0.06  # no stamp is early, but the fit needs room on both sides of 0
+SETTLING_S: Final = 0.1
+LONGEST_EPISODE_S: Final = 4.0  # a speed that never settles is judged this often
+TRIAL_SCALES: Final = (0.97, 0.98, 0.99, 1.0, 1.01, 1.02, 1.03)  # while the scale is not known
+FIT_NOISE_VIEWS: Final = 0.003  # a delay that fits worse by less is as plausible
+DELAY_KNOWN_VIEWS: Final = 0.02  # of travel at the top speed; a vaguer fit measures nothing
+SAME_DELAY_VIEWS: Final = 0.012  # a measured delay that differs by less travel leaves the old one in use

@@ -88,7 +88,7 @@ class PictureOdometer:
         match = _correlation(old, new, shifts) / np.sqrt(shared + 0.02 * old_sums[-1] * new_sums[-1] + 1)
         # Evenly spaced cartons match at several shifts. Belts keep their speed, and seldom run back.
         off = np.abs(shifts - expected_mm / self._view.cell_mm) / columns
-        height, shift = _peak(match, shifts, match * (1 - off) * np.where(shifts < -2, 0.7, 1))
+        height, shift = peak(match, shifts, match * (1 - off) * np.where(shifts < -2, 0.7, 1))
         return shift * self._view.cell_mm if height >= limits.LEAST_MATCH else None
 
     def _fine_travel_mm(self, signals: list[Array]) -> float | None:
@@ -97,7 +97,7 @@ class PictureOdometer:
         points = signals[1].shape[1]
         shifts = np.arange(-points // 16, round(limits.LONGEST_GRAIN_STEP_VIEWS * points))
         match = _correlation(signals[0], signals[1], shifts)
-        height, shift = _peak(match, shifts, match)
+        height, shift = peak(match, shifts, match)
         is_prominent = height > limits.LEAST_PROMINENCE * 1.48 * np.median(np.abs(match))
         return shift * float(self._point_mm) if is_prominent else None
 
@@ -113,7 +113,7 @@ def _correlation(before: Array, now: Array, shifts: Array) -> Array:
     return np.asarray(np.fft.irfft(spectrum, size)[shifts])
 
 
-def _peak(match: Array, shifts: Array, likelihood: Array) -> tuple[float, float]:
+def peak(match: Array, shifts: Array, likelihood: Array) -> tuple[float, float]:
     """The match at the likeliest shift, and that shift to a fraction of a step."""
     best = 1 + int(likelihood[1:-1].argmax())
     left, height, right = match[best - 1 : best + 2]

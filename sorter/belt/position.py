@@ -7,12 +7,15 @@ with no break between them is exact.
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from enum import Enum, auto
 
 from sorter.belt import limits
-from sorter.belt.encoder import EncoderOdometer
+from sorter.belt.encoder import EncoderOdometer, counts_between
 from sorter.belt.estimate import PositionEstimator
+from sorter.belt.gauge import Ends
 from sorter.belt.limits import LONGEST_GAP_S
+from sorter.belt.monitor import BeltMonitor, Mismatch
 from sorter.belt.picture import PictureOdometer
 from sorter.belt.stall import StallMonitor
 from sorter.records import Frame, Position, PositionState
@@ -22,17 +25,29 @@ from sorter.vision.view import BeltView
 class BeltEvent(Enum):
     JUMPED = auto()  # the count leapt while gates were going by it
     STALLED = auto()  # the picture moves, and the count does not
+    SUSPECTED = auto()  # they disagree, through a slip or a wrong delay
+    SLIPPED = auto()  # it was no delay
+    FRAMES_SHIFTED = auto()  # frames have become later or earlier, so what is in view was misplaced
+    DELAY_CORRECTED = auto()  # all that was seen so far was misplaced
+    RAN_BACK = auto()
     NO_GRAIN = auto()  # there is no encoder, and the belt's surface cannot be followed
     COUNTS_VOID = auto()  # the counts that were handed out no longer mean what they did
     BREAK = auto()  # places from before now cannot be compared exactly with later ones
 
 
+EVENT_FOR = {mismatch: BeltEvent[mismatch.name] for mismatch in Mismatch}
+
+
 class BeltPosition:
-    def __init__(self, view: BeltView, counts_per_mm: float, has_encoder: bool) -> None:
-        """With no encoder, the belt's grain is counted in its place."""
+    def __init__(self, view: BeltView, counts_per_mm: float, has_encoder: bool, delay_s: float = 0.0) -> None:
+        """With no encoder, the belt's grain is counted in its place. `delay_s` is the camera's, to begin with."""
         self.state = PositionState.LOST  # as of the last frame
         self.encoder = EncoderOdometer(counts_per_mm)
-        self._counts_per_mm = counts_per_mm
+        self.monitor = BeltMonitor(view, self.encoder, delay_s)
+        self.is_compared = has_encoder
+        self._counts_per_mm, self._view_mm = counts_per_mm, view.length_mm
+        self._furthest: int | None = None  # count
+        self._top_mm_s = 0.0
         self._estimator, self._stall = PositionEstimator(view), StallMonitor(view)
         self._grain = None if has_encoder else PictureOdometer(view)
         self._grain_mm, self._grain_at_s = 0.0, -math.inf
@@ -43,6 +58,11 @@ class BeltPosition:
     @property
     def is_counted(self) -> bool:
         return self.state is PositionState.COUNTED
+
+    @property
+    def stands(self) -> bool:
+        """As far as an encoder says. Its word is needed, since a frozen picture shows a belt that stands."""
+        return self._grain is None and self.encoder.speed_mm_s == 0
 
     @property
     def can_skip_frames(self) -> bool:
@@ -57,6 +77,13 @@ class BeltPosition:
         encoder_mm = self.encoder.position_mm(time_s)
         return encoder_mm + self._offset_mm if self.is_counted and encoder_mm is not None else None
 
+    def counted_at(self, count: int | None, time_s: float) -> float | None:
+        """The position at a reading that has just been made, exactly if it has a count."""
+        belt_mm = self.counted_mm(time_s)
+        if belt_mm is None or count is None:
+            return belt_mm
+        return belt_mm + counts_between(self.to_count(belt_mm), count) / self._counts_per_mm
+
     def to_count(self, belt_mm: float) -> int:
         return round((belt_mm - self._offset_mm) * self._counts_per_mm) % 2**32
 
@@ -64,15 +91,40 @@ class BeltPosition:
         if not self.encoder.add(clock_ms, count, received_s, round_trip_s):
             self._events += [BeltEvent.JUMPED] * self.is_counted
             self.lose()
+        behind = -1 if self._furthest is None else counts_between(count, self._furthest)
+        has_run_back = behind > limits.RUN_BACK_MM * self._counts_per_mm
+        self._events += [BeltEvent.RAN_BACK] * has_run_back
+        self._furthest = count if behind < 0 or has_run_back else self._furthest
+        self._top_mm_s = max(self._top_mm_s, self.encoder.speed_mm_s)
 
     def add_frame(self, frame: Frame) -> None:
+        """As the camera has stamped it. It comes out of `placed_frames` with the time of its exposure."""
+        self.monitor.note_stamp(frame.time_s)
         if self._grain:
-            self._count_grain(self._grain, frame)
+            self._count_grain(self._grain, self._exposed(frame))
         self._waiting.append(frame)
+
+    def compare(self, frame: Frame, is_usable: bool, item_ends: Callable[[], Ends]) -> None:
+        """Checks the encoder against the frame that was placed last."""
+        monitor = self.monitor
+        if not (self.is_compared and is_usable and self.is_counted):
+            monitor.interrupt()
+            return
+        if mismatch := monitor.see(frame.image_bgr, frame.time_s + monitor.delay_s, item_ends):
+            self._events.append(EVENT_FOR[mismatch])
+        later_s = 0 if monitor.measured_delay_s is None else monitor.measured_delay_s - monitor.delay_s
+        if abs(later_s) * self._top_mm_s > limits.SAME_DELAY_VIEWS * self._view_mm:
+            monitor.delay_s += later_s
+            self._offset_mm += later_s * self.encoder.speed_mm_s  # so that the position runs on without a step
+            self._estimator.shift_clock(-later_s)
+            is_large = abs(later_s) * self._top_mm_s > 2 * limits.MISMATCH_VIEWS * self._view_mm
+            self._events += [BeltEvent.DELAY_CORRECTED] * is_large
 
     def lose(self) -> None:
         """For when the counts that come next may not follow on from the last."""
         self._events += [BeltEvent.COUNTS_VOID] * self.encoder.reset()
+        self._furthest = None
+        self.monitor.interrupt()
         self._change_to(PositionState.LOST)
 
     def drop_waiting_frames(self) -> None:
@@ -83,18 +135,21 @@ class BeltPosition:
     ) -> Iterator[tuple[Frame, Position]]:
         """Those that need wait no longer for a reading of the encoder."""
         while self._waiting:
-            time_s = self._waiting[0].time_s
+            time_s = self._waiting[0].time_s - self.monitor.delay_s
             encoder_mm = self.encoder.position_mm(
                 time_s, limits.RESTING_AHEAD_S if is_resting else limits.FRAME_AHEAD_S
             )
             if encoder_mm is None and self.encoder.is_awaited(time_s) and now_s - time_s < LONGEST_GAP_S:
                 return
-            frame = self._waiting.popleft()
+            frame = self._exposed(self._waiting.popleft())
             position = (
                 self._estimator.place(frame, has_items()) if encoder_mm is None else self._counted(frame, encoder_mm)
             )
             self._change_to(position.state)
             yield frame, position
+
+    def _exposed(self, frame: Frame) -> Frame:
+        return replace(frame, time_s=frame.time_s - self.monitor.delay_s)
 
     def _counted(self, frame: Frame, encoder_mm: float) -> Position:
         if not self.is_counted:

@@ -194,6 +194,8 @@ def _print_result(result: "Result", as_json: bool) -> None:
             print("Rejects: " + ", ".join(f"{number} {reason}" for reason, number in result.reasons.items()))
         if result.phantoms:
             print(f"Records where there was no carton: {result.phantoms}")
+        for fault, detail in result.faults_raised.items():
+            print(f"Fault {fault}{': ' * bool(detail)}{detail}")
         if result.audit and result.audit.faults:
             print("The journal against what happened:")
             for key, value in vars(result.audit).items():

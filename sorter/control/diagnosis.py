@@ -42,7 +42,11 @@ class PlcMonitor:
         self.exchange_s = 0.0  # one request and its reply, on average
         self.link_error: DeviceError | None = None
         self.was_connected = False
-        self._stopped_at_s: dict[Fault, float] = {}
+        self._own_stops: dict[Fault, tuple[str, float]] = {}  # with its detail, and when
+
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self._own_stops or (self.status and self.status.stop_bits))
 
     @property
     def lanes_full(self) -> tuple[int, ...]:
@@ -65,12 +69,14 @@ class PlcMonitor:
             has_stopped=bool(status.stop_bits) or status.stop_count != before.stop_count,
         )
 
-    def note_stop(self, cause: Stop, now_s: float) -> None:
-        """A cause that the station found. It is a fault for a moment, since an I/O module does not hold it."""
-        self._stopped_at_s[STOP_FAULTS[cause]] = now_s
+    def note_stop(self, fault: Fault, detail: str, now_s: float) -> None:
+        """A cause that the station found. It is a fault while the line stands, and for a moment if it cannot."""
+        self._own_stops[fault] = (detail, now_s)
 
     def faults(self, now_s: float) -> dict[Fault, str]:
-        faults = {fault: "" for fault, at_s in self._stopped_at_s.items() if now_s - at_s < SILENCE_S}
+        if self._own_stops and not (self.status and self.status.stop_bits):
+            self._own_stops = {fault: stop for fault, stop in self._own_stops.items() if now_s - stop[1] < SILENCE_S}
+        faults = {fault: detail for fault, (detail, _) in self._own_stops.items()}
         if self.link_error and link_fault(self.link_error) is not Fault.NO_PLC:
             faults[link_fault(self.link_error)] = str(self.link_error)
         elif now_s - self.status_at_s > SILENCE_S:
@@ -83,7 +89,10 @@ class PlcMonitor:
                     "It can be read, but does not take the command block. Check that block's checksum."
                 )
         elif self.status:
-            faults |= stop_faults(self.status) if self.status.stop_bits else {}
+            told = stop_faults(self.status) if self.status.stop_bits else {}
+            if Fault.END_EYE in faults:  # the PLC knows that stop as a jam
+                told.pop(Fault.JAM, None)
+            faults |= {fault: faults.get(fault) or detail for fault, detail in told.items()}
             faults |= {Fault.MAINTENANCE: ""} if self.status.has_key else {}
             faults |= {Fault.LANE_FULL: named_lanes(self.lanes_full)} if self.status.lanes_full else {}
         return faults

@@ -1,10 +1,10 @@
 """Takes each item to exactly one outcome: plans its stroke, has the PLC make it, and learns the result."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from sorter.config.station import StationConfig
+from sorter.config.station import GateConfig, StationConfig
 from sorter.control.budget import Delays
 from sorter.control.gates import Gates, Report
 from sorter.control.messages import Command, Kind, Result
@@ -36,14 +36,15 @@ class Order:
     lane: int
     promised_clear: Span | None = None  # what the PLC was told, once it was
     cancelled_for: Reason | None = None
+    gate: GateConfig | None = None  # as it was then
     checked_against: list[Obstacle] | None = None
 
 
 class Dispatcher:
     def __init__(self, config: StationConfig, gates: Gates) -> None:
         self.outcomes: list[Outcome] = []
+        self._gates: Mapping[int, GateConfig] = {gate.lane: gate for gate in config.gates}
         self._config, self._driver = config, gates
-        self._gates = {gate.lane: gate for gate in config.gates}
         self._orders: dict[int, Order] = {}
         self._distrust = (-math.inf, Reason.NO_PLC)
         self._top_speed_mm_s = 0.0
@@ -73,6 +74,17 @@ class Dispatcher:
                 order.cancelled_for = reason
                 self.hear(self._driver.cancel(order.item.id))
 
+    def use_gates(self, gates: Mapping[int, GateConfig]) -> None:
+        """Only these may be fired. A command for a gate that has proved to be elsewhere, or slower, is made anew."""
+        if gates is self._gates:
+            return
+        self._gates = gates
+        for order in list(self._orders.values()):
+            gate = gates.get(order.lane)
+            if order.gate and not order.cancelled_for and not (gate and self._is_much_the_same(gate, order.gate)):
+                order.cancelled_for = Reason.TOO_CLOSE if gate else Reason.SELF_CHECK
+                self.hear(self._driver.cancel(order.item.id))
+
     def plan(
         self,
         obstacles: Callable[[], list[Obstacle]],
@@ -88,8 +100,8 @@ class Dispatcher:
         for order in list(self._orders.values()):
             if order.promised_clear is None:
                 around = obstacles()
-                if _has_moved(order.item, around):
-                    self._close(order, Reason.MOVED)
+                if order.lane not in self._gates or _has_moved(order.item, around):
+                    self._close(order, Reason.MOVED if order.lane in self._gates else Reason.SELF_CHECK)
                     continue
                 clear = clear_around(order.item, around)
                 plan = plan_stroke(
@@ -105,7 +117,7 @@ class Dispatcher:
                 if isinstance(plan, Reason):
                     self._close(order, plan)
                 elif plan is not None:
-                    order.promised_clear = plan.clear
+                    order.promised_clear, order.gate = plan.clear, plan.gate
                     self._driver.send(order.item.id, _command(plan, to_count, stop_count))
             elif order.item.span.tail_mm > watched_mm and not order.cancelled_for:
                 if order.checked_against is not (around := obstacles()):
@@ -118,11 +130,16 @@ class Dispatcher:
         for item_id, result in reports:
             order = self._orders[item_id]
             if result is Result.CANCELLED and order.cancelled_for is Reason.TOO_CLOSE:
-                order.promised_clear = order.cancelled_for = None  # less clear belt may still be enough
+                order.promised_clear = order.cancelled_for = order.gate = None  # less clear belt may still be enough
                 self._reject_distrusted()
             else:
                 reason = (result is Result.CANCELLED and order.cancelled_for) or REASON_FOR[result]
                 self._close(order, reason, None if result in (None, Result.CANCELLED) else result)
+
+    def _is_much_the_same(self, gate: GateConfig, other: GateConfig) -> bool:
+        moved_mm = abs(gate.from_camera_mm - other.from_camera_mm) + max(0, gate.length_mm - other.length_mm) / 2
+        slower_mm = self._top_speed_mm_s * max(0, gate.return_ms - other.return_ms) / 1000
+        return moved_mm + slower_mm < 2 * NOTICEABLE * self._config.belt.length_mm
 
     def _disturbance(self, item: TrackedItem, promised: Span, obstacles: list[Obstacle]) -> Reason | None:
         if _has_moved(item, obstacles):

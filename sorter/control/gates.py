@@ -30,12 +30,13 @@ class Output:
     is_answer_due: bool = False  # the next reading matters at once; others can wait for the next frame
     unacknowledged: tuple[int, ...] = ()  # the items whose commands the PLC has yet to accept
     rest_until_s: float = 0.0  # on an empty belt: no earlier frame is wanted, and few readings
+    stops_belt: bool = False  # by an I/O module's coil
 
     @property
     def news(self) -> object:
         """What cannot wait for the link's next turn: all but the heartbeat, and when pulses end."""
         block = self.block and self.block._replace(heartbeat=0)
-        return block, [pulse[:2] for pulse in self.pulses], bool(self.rest_until_s)
+        return block, [pulse[:2] for pulse in self.pulses], bool(self.rest_until_s), self.stops_belt
 
 
 class Reading(NamedTuple):
@@ -68,6 +69,6 @@ class Gates(Protocol):
 
     def on_status(self, status: Status) -> list[Report]: ...
 
-    def advance(self, motion: Motion | None) -> list[Report]: ...
+    def advance(self, now_s: float, motion: Motion | None) -> list[Report]: ...
 
     def output(self, faults: int) -> Output: ...

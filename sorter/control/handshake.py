@@ -77,7 +77,7 @@ class Handshake:
         self._queue_room = status.queue_room
         return reports
 
-    def advance(self, motion: Motion | None) -> list[Report]:
+    def advance(self, now_s: float, motion: Motion | None) -> list[Report]:
         return []  # the PLC times the gates
 
     def output(self, faults: int) -> Output:

@@ -3,6 +3,7 @@
 A stroke is settled a little ahead and handed to the link as a pulse, so a slow frame does not delay a gate.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from sorter.control.messages import Command, Result, Status, Stop
 AHEAD_S = 0.06
 LEASE_S = 1.0  # no pulse is promised for longer, so a hung core cannot hold a gate out
 ANSWER_S = 0.2  # after a pulse, for the module's acknowledgement
+STOP_S = 1.0  # for which the stop coil is on
 
 
 @dataclass(slots=True)
@@ -30,6 +32,7 @@ class Relay:
         self._scan_s = scan_ms / 1000
         self._jobs: dict[int, Job] = {}
         self._lanes_full = self._stop_count = 0
+        self._now_s, self._stop_until_s = 0.0, -math.inf
 
     @property
     def is_idle(self) -> bool:
@@ -47,7 +50,8 @@ class Relay:
         return self._end(lambda job: not job.pulse, Result.FLUSHED)
 
     def stop(self, cause: Stop) -> list[Report]:
-        return self._end(lambda job: not job.pulse, Result.STOPPED) + self._end(lambda job: True, Result.CUT_SHORT)
+        self._stop_until_s = self._now_s + STOP_S
+        return self._bring_home()
 
     def abandon(self) -> list[Report]:
         self.is_open = False
@@ -58,10 +62,13 @@ class Relay:
         for job in self._jobs.values():
             job.was_driven |= bool(job.pulse and status.lanes_driven >> job.pulse.lane - 1 & 1)
         has_stopped, self._stop_count = status.stop_bits or status.stop_count != self._stop_count, status.stop_count
-        return self.stop(Stop.EMERGENCY_STOP) if has_stopped else []
+        return self._bring_home() if has_stopped else []
 
-    def advance(self, motion: Motion | None) -> list[Report]:
-        if motion is None:
+    def advance(self, now_s: float, motion: Motion | None) -> list[Report]:
+        self._now_s = now_s
+        if motion is None:  # the belt may stop or start under a gate that is out
+            for job in self._jobs.values():
+                job.follows_belt &= not job.pulse
             return []
         reports: list[Report] = []
         for item_id, job in self._jobs.items():
@@ -70,13 +77,17 @@ class Relay:
             elif job.pulse and job.pulse.off_s > motion.time_s and job.follows_belt:
                 job.pulse = job.pulse._replace(off_s=self._off_s(job.command, motion))
             elif job.pulse and motion.time_s >= job.pulse.off_s + ANSWER_S * (not job.was_driven):
-                reports.append((item_id, Result.FIRED if job.was_driven else None))
+                reports.append((item_id, Result.FIRED if job.was_driven and job.follows_belt else None))
         for item_id, _ in reports:
             del self._jobs[item_id]
         return reports
 
     def output(self, faults: int) -> Output:
-        return Output(pulses=tuple(job.pulse for job in self._jobs.values() if job.pulse), is_answer_due=True)
+        pulses = tuple(job.pulse for job in self._jobs.values() if job.pulse)
+        return Output(pulses=pulses, is_answer_due=True, stops_belt=self._now_s < self._stop_until_s)
+
+    def _bring_home(self) -> list[Report]:
+        return self._end(lambda job: not job.pulse, Result.STOPPED) + self._end(lambda job: True, Result.CUT_SHORT)
 
     def _begin(self, job: Job, motion: Motion) -> Result | None:
         """Gives the job its pulse if that is due, or says why it gets none."""

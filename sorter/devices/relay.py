@@ -7,6 +7,7 @@ from sorter.config.devices import RelayConfig
 from sorter.config.station import StationConfig
 from sorter.control.gates import Output, Pulse, Reading
 from sorter.control.messages import Sensors, Status, Stop
+from sorter.control.relay import STOP_S
 from sorter.devices.modbus import Bus
 from sorter.devices.plc import IDLE_POLL_S, Link, PlcLink, timed_read
 from sorter.errors import DeviceError, NoFailsafeError
@@ -37,7 +38,7 @@ class RelayLink:
         self._silent_until_s: float | None = None
         self._on: dict[int, Pulse] = {}  # by lane, as the module was told
         self._driven = self._stop_count = 0
-        self._was_stopped = False
+        self._was_stopped = self._stops_belt = False
         self._read_s, self._took_s, self._quickest_s = -math.inf, 0.0, math.inf
 
     def wait_s(self, output: Output) -> float:
@@ -85,6 +86,9 @@ class RelayLink:
         return min(edges_s, default=math.inf) - self._lead_s
 
     def _switch(self, output: Output) -> None:
+        if self._relay.stop_coil is not None and output.stops_belt != self._stops_belt:
+            self._set(self._relay.stop_coil, STOP_S if output.stops_belt else None)
+            self._stops_belt = output.stops_belt
         now_s = self._clock() + self._lead_s + 1e-6
         wanted = {pulse.lane: pulse for pulse in output.pulses if pulse.on_s <= now_s < pulse.off_s}
         for lane in [lane for lane, told in self._on.items() if lane not in wanted or wanted[lane].on_s != told.on_s]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sorter.belt.position import BeltPosition
 from sorter.config.station import StationConfig
-from sorter.config.toml import checked
+from sorter.config.toml import checked, overlaid
 from sorter.control.gates import Reading
 from sorter.control.messages import Status
 from sorter.control.relay import Relay
@@ -22,6 +22,8 @@ from sorter.vision.pipeline import VisionPipeline
 from sorter.vision.view import BeltView
 
 SAME_ITEM_S = 0.02
+# The frames were kept with the camera's delay taken off, and a replay has no sensors.
+AS_RECORDED = {"camera": {"delay_ms": 1e-6}, "allow_unverified": True, "unmeasured": [], "belt": {"end_eye_mm": None}}
 
 
 class Replayed(NamedTuple):
@@ -39,6 +41,7 @@ class RecordedCamera:
     """A black box holds no landmarks, only what the station made of them."""
 
     fault: Fault | None = None
+    is_blind_to_knocks = False
 
     def check(self, frame_bgr: Array, belt_mm: float) -> Fault | None:
         return self.fault
@@ -52,7 +55,8 @@ def replay_black_box(
     Items that were in view as the recording began are left out: what lay ahead of them is not in it.
     """
     contents, circumstances = saved.contents, saved.contents.circumstances
-    config = checked(StationConfig, circumstances.station, "The black box's station file")
+    settings = overlaid(circumstances.station, AS_RECORDED)
+    config = checked(StationConfig, settings, "The black box's station file")
     looks = [event for event in contents.events if isinstance(event, KeptLook)]
     if not looks:
         return
@@ -67,6 +71,7 @@ def replay_black_box(
         circumstances.lane_contents,
     )
     station.belt = BeltPosition(view, config.belt.counts_per_mm, has_encoder=True)  # the recording is its encoder
+    station.belt.is_compared = False  # its frames are too coarse for that
     if write:
         station.inspection.on_result = lambda result: write(annotated(result, view))
     station.set_teaching(circumstances.is_teaching)

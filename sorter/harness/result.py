@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from sqlite3 import Connection, Row
 
 import numpy as np
@@ -19,7 +19,7 @@ UNRECORDED = "unrecorded"  # the station has no record of the carton
 GATE_MISSED = "gate_missed"  # its record says that a gate fired
 RECOVERY_S = 2.0
 # Sorting must go on through these, so they excuse nothing.
-HARMLESS = {"speed", "stop", "light", "shadow", "hide_carton", "half_write", "lost_reply"}
+HARMLESS = {"speed", "stop", "light", "shadow", "hide_carton", "half_write", "lost_reply", "wheel_wear"}
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,10 @@ class Audit:
     seen_unrecorded: int
     recorded_twice: int
     untrue_records: int
+    silent_misroutes: int
+    reported_misroutes: int
+    verified_records: int
+    records_to_check: int
     outside_faults: int
     right_lane_outside_faults: int
     slowest_recovery_s: float
@@ -62,10 +66,16 @@ class Result:
     records: int  # in the journal; cartons that touch may share one
     phantoms: int  # records where there was no carton
     audit: Audit | None = None
+    faults_raised: dict[str, str] = field(default_factory=dict)  # with their details; in virtual time
 
     def as_json(self) -> dict[str, object]:
         counts = {"reasons": self.reasons, "records": self.records, "phantoms": self.phantoms}
-        return asdict(self.score) | counts | (asdict(self.audit) if self.audit else {})
+        return (
+            asdict(self.score)
+            | counts
+            | {"faults_raised": self.faults_raised}
+            | (asdict(self.audit) if self.audit else {})
+        )
 
 
 def judge(truth: Truth, journal: Connection, start_s: float = 0) -> Result:
@@ -82,6 +92,8 @@ def judge(truth: Truth, journal: Connection, start_s: float = 0) -> Result:
         bool(row["product"]) and near in records and records[near]["product"] == row["product"] for row, near in strays
     )
     calm = ride.outside_faults()
+    astray = [carton for carton in truth.cartons if _is_astray(carton, records.get(carton))]
+    reported = sum(carton in records and _points_to(records[carton], carton.moved_by_lane) for carton in astray)
     audit = Audit(
         faults=len(truth.faults),
         fired_twice=sum(len(carton.strokes_at_mm) > 1 for carton in truth.cartons),
@@ -90,6 +102,10 @@ def judge(truth: Truth, journal: Connection, start_s: float = 0) -> Result:
         seen_unrecorded=sum(carton not in records for carton in ride.seen()),
         recorded_twice=doubles,
         untrue_records=sum(_is_untrue(row, carton) for carton, row in records.items()),
+        silent_misroutes=len(astray) - reported,
+        reported_misroutes=reported,
+        verified_records=sum(bool(row["verified"]) for row in rows),
+        records_to_check=sum(bool(row["check_lanes"]) for row in rows),
         outside_faults=len(calm),
         right_lane_outside_faults=sum(map(is_in_own_lane, calm)),
         slowest_recovery_s=round(max(ride.recoveries_s(), default=0.0), 2),
@@ -98,7 +114,20 @@ def judge(truth: Truth, journal: Connection, start_s: float = 0) -> Result:
 
 
 def _is_untrue(row: Row, carton: Carton) -> bool:
-    return bool(carton.is_on_belt and row["reason"] != Reason.UNCONFIRMED and row["lane"] != carton.moved_by_lane)
+    return carton.is_on_belt and row["lane"] != carton.moved_by_lane and not _points_to(row, carton.moved_by_lane)
+
+
+def _is_astray(carton: Carton, row: Row | None) -> bool:
+    """In a lane that is not its own. An unknown item that was given that lane's name is counted as passed."""
+    was_sent_there = carton.own_lane is None and row is not None and row["bound_for"] == carton.moved_by_lane
+    return carton.moved_by_lane not in (None, carton.own_lane) and not was_sent_there
+
+
+def _points_to(row: Row, lane: int | None) -> bool:
+    """Does the record tell the operator to look there? None is reject, which is searched in any case."""
+    lanes = [int(each) for each in (row["check_lanes"] or "").split()]
+    lanes += [row["bound_for"]] * (row["reason"] == Reason.UNCONFIRMED)
+    return bool(lanes) and lane in (None, *lanes)
 
 
 class Ride:

@@ -6,6 +6,7 @@ The same seed gives the same result. The station sees only pixels and registers.
 import math
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,10 +16,11 @@ from sorter.control.gates import Reading
 from sorter.control.schedule import MOST_WAITING_FRAMES, CycleSchedule
 from sorter.devices.relay import link_for
 from sorter.errors import DeviceError, SorterError
+from sorter.faults import Fault
 from sorter.harness.result import Result, Truth, judge
 from sorter.harness.wire import Wire
 from sorter.identify.recognise import Recogniser
-from sorter.journal.writer import Journal
+from sorter.journal.writer import Entry, Journal
 from sorter.records import Frame, Outcome
 from sorter.routing.plan import SortPlan
 from sorter.sim.line import Line
@@ -30,6 +32,7 @@ from sorter.vision.view import BeltView
 RESET_AT_S = 0.4
 JOURNAL_S = 0.05  # as in the service, so that a crash loses as much
 TIMEOUT_S = 60
+STARTED_MM = 100  # until the belt runs, the line is rightly reported as stopped
 
 
 def _ignore(_: object) -> None:
@@ -40,6 +43,7 @@ class VirtualRun:
     def __init__(self, line: Line, config: StationConfig, recogniser: Recogniser) -> None:
         self.line = line
         self.outcomes: list[Outcome] = []
+        self.faults: dict[Fault, str] = {}  # each that was raised, with its last detail
         self.on_reading: Callable[[Reading], object] = _ignore
         self.on_outcome: Callable[[Outcome], object] = _ignore  # also for those that are not final
         self._config, self._plan = config, SortPlan(recogniser, "", config.routes)
@@ -49,26 +53,30 @@ class VirtualRun:
         self._now_s = self._next_link_s = self._next_journal_s = 0.0
         self._is_dead = False
         self._piled_up: deque[Frame] = deque(maxlen=MOST_WAITING_FRAMES)
+        self._in_the_camera: deque[Frame] = deque()  # until their stamps
         self._start(None)
 
     def step(self) -> Frame | None:
-        """Does the next thing that is due: the link takes its turn, or a frame is taken."""
+        """Does the next thing that is due: the link takes its turn, or a frame is taken or arrives."""
         next_frame_s = self._frames / self.line.scenario.camera.frames_per_s
-        now_s = self._now_s = min(next_frame_s, self._next_link_s)
+        arrival_s = self._in_the_camera[0].time_s if self._in_the_camera else math.inf
+        now_s = self._now_s = min(next_frame_s, self._next_link_s, arrival_s)
         self._wire.advance_to(now_s)
         if now_s >= RESET_AT_S and not self.line.injector.has_operator:
             self.line.start()
         is_running, frame, has_reading = self._is_running(), None, False
-        if now_s < next_frame_s:
+        if now_s == next_frame_s:
+            self._frames += 1
+            if moment := self.line.moment(now_s):
+                frame = Frame(self.line.camera.draw(moment), self.line.stamp_s(now_s))
+                self._in_the_camera.append(frame)
+        elif now_s == self._next_link_s:
             self._next_link_s = now_s + 0.01
             if is_running:
                 has_reading = self._step_link()
-        else:
-            self._frames += 1
-            if moment := self.line.moment(now_s):
-                frame = Frame(self.line.camera.draw(moment), now_s + self.line.scenario.camera.delay_ms / 1000)
-                if self._schedule.wants(frame):
-                    self._piled_up.append(frame)
+        while self._in_the_camera and self._in_the_camera[0].time_s <= now_s:
+            if self._schedule.wants(arrived := self._in_the_camera.popleft()):
+                self._piled_up.append(arrived)
         while is_running and self._schedule.is_due(now_s, has_frame=bool(self._piled_up), has_reading=has_reading):
             self._cycle()
             has_reading = False
@@ -89,7 +97,7 @@ class VirtualRun:
         with self._folder:
             result = judge(Truth.of(self.line), self.journal.database)
             self.journal.close()
-        return result
+        return replace(result, faults_raised={str(fault): detail for fault, detail in self.faults.items()})
 
     def _start(self, landmarks: Landmarks | None) -> None:
         self.journal = Journal(Path(self._folder.name), math.inf)
@@ -97,10 +105,11 @@ class VirtualRun:
         view = BeltView.measured(self._config.belt)
         self._shift_monitor = CameraShiftMonitor(view, landmarks)
         vision = VisionPipeline(view, self._shift_monitor)
-        self.station = Station(self._config, self._plan, vision, gates, self._now_s, self.journal.lane_contents())
+        stored = self.journal.lane_contents(), self.journal.drifts()
+        self.station = Station(self._config, self._plan, vision, gates, self._now_s, *stored)
         self._link = link_for(self._config, self._wire, lambda: self._wire.now_s)
         self._schedule = CycleSchedule(self._now_s)
-        self._unwritten: list[Outcome] = []
+        self._unwritten: list[Entry] = []
         self._piled_up.clear()
 
     def _is_running(self) -> bool:
@@ -116,6 +125,8 @@ class VirtualRun:
             self.station.on_frame(self._piled_up.popleft())
         if self._schedule.note_cycle(self.station.cycle(now_s), now_s):
             self._next_link_s = min(self._next_link_s, max(self._wire.free_at_s, now_s + 2e-4))
+        if self.line.belt_mm > STARTED_MM:
+            self.faults |= self.station.faults
         self._keep_outcomes(now_s >= self._next_journal_s)
 
     def _step_link(self) -> bool:
@@ -135,10 +146,11 @@ class VirtualRun:
 
     def _keep_outcomes(self, is_journal_due: bool) -> None:
         for outcome in self.station.take_outcomes():
-            self._unwritten.append(outcome.without_picture())
+            self._unwritten.append(kept := outcome.without_picture())
             if outcome.is_final:
-                self.outcomes.append(self._unwritten[-1])
+                self.outcomes.append(kept)
             self.on_outcome(outcome)
+        self._unwritten += self.station.take_findings()
         if is_journal_due:
             self._next_journal_s = self._now_s + JOURNAL_S
             if self._unwritten:

@@ -10,16 +10,17 @@ from sorter.sim.line import Line
 
 TIMEOUT_S = 0.13  # as on a real TCP link
 COMMAND_KIND_AT = 5
+FRAME_BYTES = 17  # of a request and its reply, beside the data
 
 T = TypeVar("T")
 
 
 class Wire:
-    byte_s = 0.0
-
     def __init__(self, line: Line) -> None:
         self.now_s = self.free_at_s = 0.0
-        self._line = line
+        self._line, plc = line, line.scenario.plc
+        self.byte_s = 0.0  # a reading is made at once; a serial line only keeps the next request waiting
+        self._serial_byte_s = 11 / plc.baud if plc.link != "tcp" and plc.kind == "plc" else 0.0
         self._writes: deque[tuple[float, Callable[[], None]]] = deque()
 
     def advance_to(self, time_s: float) -> None:
@@ -31,6 +32,7 @@ class Wire:
         self.now_s = time_s
 
     def read_registers(self, address: int, count: int) -> list[int]:
+        self.free_at_s = max(self.free_at_s, self.now_s) + (FRAME_BYTES + 2 * count) * self._serial_byte_s
         return self._read(self._line.plc.read_registers, address, count)
 
     def read_coils(self, address: int, count: int) -> list[bool]:
@@ -49,7 +51,7 @@ class Wire:
         if plc.kind != "plc":
             write(address, values)
             return
-        arrives_s = self.now_s + plc.write_delay_ms / 1000
+        arrives_s = self.free_at_s + plc.write_delay_ms / 1000
         mishap = self._line.injector.wire_mishap(is_command=values[COMMAND_KIND_AT] != 0)
         if mishap and mishap.kind == "half_write":
             self._writes.append((arrives_s, partial(write, address, values[: len(values) // 2])))

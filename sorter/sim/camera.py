@@ -30,6 +30,7 @@ class Moment:
     speed_mm_s: float
     cartons: list[Carton]
     hand_on: Carton | None = None
+    is_frozen: bool = False  # the camera sends its last picture again
 
 
 class Camera:
@@ -62,6 +63,7 @@ class Camera:
             0, 1 + round(6**0.5 * scenario.camera.noise), self._rails.size + NOISE_SLACK, np.uint8
         )
         self._sprites: dict[int, Sprite] = {}
+        self._last_bgr: Array | None = None
         self._gain = self._exposure = 1.0
         self._next_gains: list[float] = []
         self._wanted_level: float | None = None
@@ -74,6 +76,11 @@ class Camera:
         self._shadow = (gain, start_s, for_s)
 
     def draw(self, moment: Moment) -> Array:
+        if self._last_bgr is None or not moment.is_frozen:
+            self._last_bgr = self._drawn(moment)
+        return self._last_bgr
+
+    def _drawn(self, moment: Moment) -> Array:
         frame = self._rails.copy()
         if self._rollers:
             frame[self.belt_rows] = self._rollers.draw(moment.belt_mm)

@@ -21,6 +21,8 @@ NEEDS: dict[str, dict[str, tuple[float, float]]] = {
     "drop_frames": {"frames": (1, 30)},
     "hide_carton": {"frames": (1, 5)},
     "camera_down": {"for_s": (0.3, 4)},
+    "freeze": {"for_s": (0.3, 4)},
+    "late_frames": {"for_s": (0.1, 4), "by_ms": (30, 300)},
     "cover": {"for_s": (0.5, 4)},
     "defocus": {"for_s": (1, 4), "by_mm": (6, 15)},
     "knock": {"for_s": (1, 4), "by_mm": (15, 80)},
@@ -30,9 +32,13 @@ NEEDS: dict[str, dict[str, tuple[float, float]]] = {
     "slip": {"by_mm": (20, 400)},
     "jam": {},
     "stuck_gate": {"lane": (1, 4)},
+    "slow_gate": {"lane": (1, 4), "gain": (1.1, 1.6), "for_s": (2, 20)},
+    "encoder_slip": {"for_s": (0.2, 3), "gain": (0.3, 0.97)},
+    "wheel_wear": {"for_s": (20, 60), "gain": (0.997, 1.003)},
     "encoder_jump": {"by_mm": (-3000, 3000)},
     "encoder_stall": {"for_s": (0.3, 3)},
     "plc_restart": {"for_s": (0.3, 3)},
+    "plc_stall": {"for_s": (0.015, 0.06)},
     "link_down": {"for_s": (0.1, 4)},
     "lost_reply": {},
     "late_reply": {"for_s": (0.05, 0.8)},
@@ -56,8 +62,10 @@ class Event(Settings):
     carton: int = Field(ge=1)
     every: int = Field(MAX_CARTONS, ge=1)
     at_home: bool = False
+    while_out: bool = False
     before_mm: float = 0
     by_mm: float = Field(0, ge=-100_000, le=100_000)
+    by_ms: float = Field(0, ge=0, le=5000)
     for_s: float = Field(1, gt=0, le=86_400)
     frames: int = Field(1, ge=1)
     gain: float = Field(1, ge=0, le=4)
@@ -92,6 +100,5 @@ def random_events(chaos: Chaos | None, cartons: int, rng: Generator) -> list[Eve
         drawn: dict[str, Any] = {key: rng.uniform(*ends) for key, ends in NEEDS[kind].items()}
         drawn |= {key: round(drawn[key]) for key in drawn.keys() & {"frames", "lane"}}
         before_mm = rng.uniform(-650, -550) if kind in PAST_THE_CAMERA else rng.uniform(0, 450)
-        # A gate that sticks while it is out takes the next carton before the belt can stop, whatever controls it.
         events.append(Event(kind=kind, carton=carton, before_mm=before_mm, at_home=True, **drawn))
     return events

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 REPAIR_S = 1.5  # from the belt's standing still to the operator's reset, at least
 HAND_S = 0.25
-BLINDING = {"camera_down", "stall", "kill", "cover", "knock", "defocus", "drop_frames"}
+BLINDING = {"camera_down", "stall", "kill", "cover", "knock", "defocus", "drop_frames", "freeze"}
 
 
 @dataclass(slots=True)
@@ -33,7 +33,9 @@ class FaultInjector:
         self.log: list[InjectedFault] = []
         self.has_operator = False
         self.forced_mm_s: float | None = None
-        self.shake_px = self.uncounted_mm = 0.0
+        self.shake_px = self.uncounted_mm = self.late_ms = 0.0
+        self._slip_gain = self._wear_gain = 1.0  # counts for each that is due
+        self._wear_per_s = 0.0
         self.hand_on: Carton | None = None
         self._on_the_wire: deque[Event] = deque()
         self._line = line
@@ -76,7 +78,9 @@ class FaultInjector:
             self.begin(*self._events.popleft()[1:])
         while self._timers and self._timers[0][0] <= line.time_s:
             heapq.heappop(self._timers)[2]()
-        self.uncounted_mm += travel_mm * self.lasts("encoder_stall")
+        self._wear_gain += self.lasts("wheel_wear") * self._wear_per_s * line.scenario.plc.scan_ms / 1000
+        counted = 0 if self.lasts("encoder_stall") else self._slip_gain if self.lasts("encoder_slip") else 1
+        self.uncounted_mm += travel_mm * (1 - counted * self._wear_gain)
         self._pushes = [push for push in self._pushes if push[2] > line.time_s]
         for carton, speed_mm_s, _ in self._pushes:
             self._hold_back(carton, speed_mm_s * line.scenario.plc.scan_ms / 1000)
@@ -94,7 +98,7 @@ class FaultInjector:
         self._stoppage.end_s = line.time_s
         if line.speed_mm_s:
             self._until_s["repair"] = line.time_s + REPAIR_S
-        elif not any(map(self.lasts, ("repair", "emergency_stop", "encoder_stall", "run_back"))):
+        elif not any(map(self.lasts, ("repair", "emergency_stop", "encoder_stall", "encoder_slip", "run_back"))):
             for carton in self._jammed:
                 carton.is_on_belt = False
             self._jammed, self._stoppage = [], None
@@ -154,11 +158,21 @@ class FaultInjector:
                 self._handle(event, carton)
             case "jam":
                 self._jammed = [carton] if carton.moved_by_lane is None else []
-            case "stuck_gate" if event.at_home and event.lane in line.gates.out:
+            case "stuck_gate" if event.at_home if event.lane in line.gates.out else event.while_out:
                 self._after(0.05, partial(self.begin, event, carton))
                 return
             case "stuck_gate":
                 line.gates.stuck.add(event.lane)
+            case "slow_gate":
+                line.gates.slowed[event.lane] = event.gain
+                self._after(for_s, partial(line.gates.slowed.pop, event.lane, None))
+            case "late_frames":
+                self.late_ms = event.by_ms
+                self._after(for_s, partial(setattr, self, "late_ms", 0))
+            case "encoder_slip":
+                self._slip_gain = event.gain
+            case "wheel_wear":
+                self._wear_per_s = (event.gain - 1) / for_s
             case "encoder_jump":
                 self.uncounted_mm, for_s = self.uncounted_mm - event.by_mm, 0
             case "plc_restart":

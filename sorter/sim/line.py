@@ -42,6 +42,7 @@ class Line:
         self._shadow_mm = max(100, slant * max(carton.top_mm for carton in self.cartons))
         # The encoder wraps at some point of every run.
         self.first_count = -round(self._rng.uniform(0, 1) * self.cartons[-1].place_mm * scenario.plc.counts_per_mm)
+        self._stamp_s, self._missed_scans = -math.inf, 0
         self.injector = FaultInjector(self, chaos_rng)
         self.plc.scan(self.first_count)
 
@@ -77,7 +78,13 @@ class Line:
             belt_mm += self._rng.uniform(-1, 1) * injector.shake_px / self.scenario.camera.px_per_mm
         half_mm = self.scenario.camera.view_mm / 2 + self._shadow_mm  # shadows fall into view too
         cartons = [each for each in self.cartons_near(belt_mm - half_mm, belt_mm + half_mm) if not injector.hides(each)]
-        return Moment(time_s, belt_mm, self.speed_mm_s, cartons, injector.hand_on)
+        return Moment(time_s, belt_mm, self.speed_mm_s, cartons, injector.hand_on, injector.lasts("freeze"))
+
+    def stamp_s(self, exposed_s: float) -> float:
+        """Of the next frame. Frames keep their order, so after a late one they come in a bunch."""
+        delay_ms = self.scenario.camera.delay_ms + self.injector.late_ms
+        self._stamp_s = max(exposed_s + delay_ms / 1000, self._stamp_s + 0.001)
+        return self._stamp_s
 
     def _scan(self) -> None:
         step_s, acceleration_mm_s2 = self.scenario.plc.scan_ms / 1000, self.scenario.belt.acceleration_mm_s2
@@ -96,7 +103,15 @@ class Line:
         self.injector.step(self.belt_mm - before_mm)
         self.gates.feed_sensors(self.plc, self.belt_mm)
         counted_mm = self.belt_mm - self.injector.uncounted_mm
-        self.plc.scan(self.first_count + math.floor(counted_mm * self.scenario.plc.counts_per_mm))
+        count = self.first_count + math.floor(counted_mm * self.scenario.plc.counts_per_mm)
+        if not isinstance(self.plc, VirtualPlc):
+            self.plc.scan(count)
+            return
+        self._missed_scans += 1
+        if not self.injector.lasts("plc_stall"):  # or its runtime will run the missed scans back to back
+            for scan in range(self._missed_scans):
+                self.plc.scan(count, 0 if scan else self._missed_scans * self.scenario.plc.scan_ms)
+            self._missed_scans = 0
 
 
 def _controller(scenario: Scenario) -> Controller:

@@ -20,8 +20,8 @@ TALLEST_MM = 250  # of the drawn cartons
 class Dice:
     """Gives short, plain numbers, so that a line reads well as TOML."""
 
-    def __init__(self, seed: int) -> None:
-        self._rng = np.random.default_rng([seed, 1])  # not the numbers that a `Line` draws from the same seed
+    def __init__(self, seed: int, stream: int = 1) -> None:
+        self._rng = np.random.default_rng([seed, stream])  # not the numbers that a `Line` draws from the same seed
 
     def between(self, least: float, most: float) -> float:
         return round(float(self._rng.uniform(least, most)), 3)

@@ -82,7 +82,7 @@ class LineServer:
         self._frame_gap_s += 0.1 * (min(time.monotonic() - asked_s, 0.5) - self._frame_gap_s)
         most_mm = max(MOST_TRAVEL * camera.view_mm, 1.5 * period_s * line.scenario.belt.speed_mm_s)
         line.speed_limit_mm_s = most_mm / self._frame_gap_s
-        return self.start_s + moment.time_s + camera.delay_ms / 1000, frame
+        return self.start_s + line.stamp_s(moment.time_s), frame
 
     def _listen(self, port: int, serve: Callable[[socket.socket], None]) -> int:
         try:

@@ -37,6 +37,10 @@ class CameraShiftMonitor:
         self._sampled_at_mm = self._checked_at_mm = -np.inf
         self._turn = self._failed_checks = self._looks = 0
 
+    @property
+    def is_blind_to_knocks(self) -> bool:
+        return self.landmarks is not None and not len(self.landmarks.patches)
+
     def check(self, frame_bgr: Array, belt_mm: float) -> Fault | None:
         if self.landmarks is None:
             self._learn(frame_bgr, belt_mm)

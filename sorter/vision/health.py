@@ -4,6 +4,7 @@ import math
 from typing import Protocol
 
 import cv2
+import numpy as np
 
 from sorter.errors import BadInputError
 from sorter.faults import SILENCE_S, Fault
@@ -13,6 +14,9 @@ from sorter.vision.view import BeltView
 
 
 class CameraCheck(Protocol):
+    @property
+    def is_blind_to_knocks(self) -> bool: ...
+
     def check(self, frame_bgr: Array, belt_mm: float) -> Fault | None: ...
 
 
@@ -21,19 +25,37 @@ class FrameMonitor:
         self.frame_at_s, self.uncertainty_s = now_s, 0.0
         self.error = ""  # what the camera said last, should the frames stay away
         self._view, self._misfit = view, ""
+        self._last, self._is_frozen = Frame(np.zeros((1, 1, 3), np.uint8), now_s), False
 
-    def accepts(self, frame: Frame) -> bool:
-        """False if it cannot be a picture of the calibrated view."""
+    def accepts(self, frame: Frame, belt_stands: bool) -> bool:
+        """False if it cannot be a new picture of the calibrated view. A compressed picture may repeat at rest."""
         self.frame_at_s, self.uncertainty_s, self.error, self._misfit = frame.time_s, frame.uncertainty_s, "", ""
         try:
             self._view.check_fits(frame.image_bgr)
         except BadInputError as error:
             self._misfit = str(error)
-        return not self._misfit
+        if self._misfit:
+            return False
+        is_repeat = not belt_stands and self._is_same(frame.image_bgr, self._last.image_bgr)
+        self._last = self._last if is_repeat else frame
+        self._is_frozen = frame.time_s - self._last.time_s > limits.FROZEN_AFTER_S
+        return not is_repeat
+
+    def _is_same(self, frame_bgr: Array, other_bgr: Array) -> bool:
+        """Only the belt counts, since a clock in the picture's corner may run on."""
+        x, y = self._view.middle_px
+        if (
+            frame_bgr.shape != other_bgr.shape
+            or frame_bgr[y, x : x + 64].tobytes() != other_bgr[y, x : x + 64].tobytes()
+        ):
+            return False
+        return np.array_equal(self._view.cells(frame_bgr), self._view.cells(other_bgr))
 
     def faults(self, now_s: float, in_picture: Fault | None) -> dict[Fault, str]:
         if now_s - self.frame_at_s > SILENCE_S:
             return {Fault.NO_FRAMES: self.error}
+        if self._is_frozen:
+            return {Fault.NO_FRAMES: "It repeats one picture."}
         return {in_picture or Fault.CAMERA_MOVED: self._misfit} if in_picture or self._misfit else {}
 
 

@@ -8,6 +8,7 @@ LOOK_EVERY_S: Final = 0.1  # a hand can change a belt that stands
 REST_STEP_VIEWS: Final = 0.19  # on an empty belt; an item that enters is still seen before it is due to be cropped
 LONGEST_REST_S: Final = 0.15
 REST_AFTER_S: Final = 1.0  # of bare belt
+FROZEN_AFTER_S: Final = 0.5  # of one and the same picture, while the belt runs
 
 # The detector
 SURE_CHANCE: Final = 0.5  # from here on a cell counts as an item's

@@ -57,9 +57,26 @@ class VisionPipeline:
         """As of the last look. Until the belt is learned, it may."""
         return self._belt is None or bool(self.tracker.seen())
 
+    def item_ends(self) -> dict[tuple[int, int], float]:
+        """Where each back and front that shows was found in the last look, by item and side."""
+        return {
+            (track.id, side): x_mm
+            for track in self.tracker.just_seen()
+            if track.is_sure and track.has_ridden and not track.detection.is_faint
+            for side, x_mm, shows in (
+                (0, track.detection.back_mm, track.detection.shows_back),
+                (1, track.detection.front_mm, track.detection.shows_front),
+            )
+            if shows
+        }
+
     def warnings(self) -> dict[Fault, str]:
-        marked = {Fault.BELT_MARKED: ""} if self._belt and self._belt.marks.has_confirmed else {}
-        return marked | {Fault.UNEVEN_LIGHT: ""} if self._light.is_uneven else marked
+        present = {
+            Fault.BELT_MARKED: self._belt and self._belt.marks.has_confirmed,
+            Fault.UNEVEN_LIGHT: self._light.is_uneven,
+            Fault.NO_LANDMARKS: self._camera and self._camera.is_blind_to_knocks,
+        }
+        return {fault: "" for fault, is_present in present.items() if is_present}
 
     def obstacles(self) -> list[Obstacle]:
         """It is the same list until something in it changes."""

@@ -72,6 +72,7 @@ class BeltView:
         cells = np.dstack(np.meshgrid(np.arange(self.columns), np.arange(self.rows)))
         self.cells_px = self.to_px(self.cells_to_mm(cells))
         self._nearest_px = np.rint(self.cells_px).astype(np.int16)  # which OpenCV would work out for each frame
+        self.middle_px: list[int] = self._nearest_px[self.rows // 2, self.columns // 2].tolist()
 
     @classmethod
     def measured(cls, belt: BeltConfig, grid: tuple[int, int] | None = None) -> Self:

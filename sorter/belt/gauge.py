@@ -1,0 +1,68 @@
+"""Measures the belt's travel between two looks, for the monitor: from the belt's grain, or else from its items."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from sorter.belt import limits
+from sorter.belt.picture import peak
+from sorter.records import Array
+from sorter.vision.view import BeltView, sample
+
+BANDS, LINES_IN_A_BAND, POINTS = 12, 3, 512  # a band is wide enough to stay on the same grain if the camera sways
+SHIFTS = np.arange(-100, 380)  # in points: a fifth of the view back, and 0.7 of it forward
+SMALLEST_SHIFT = 3
+
+Ends = Mapping[tuple[int, int], float]  # by item and side: where each end that shows is, in the view
+
+
+class Travel(NamedTuple):
+    mm: float
+    slack_mm: float = 0.0  # it may be this much more or less
+
+
+class GrainGauge:
+    def __init__(self, view: BeltView) -> None:
+        along_mm, point_mm = np.linspace(-0.48 * view.length_mm, 0.48 * view.length_mm, POINTS, retstep=True)
+        self._point_mm = float(point_mm)
+        within_mm = (np.arange(LINES_IN_A_BAND) - LINES_IN_A_BAND // 2) * self._point_mm
+        across_mm = np.add.outer(np.linspace(-0.44, 0.44, BANDS) * view.width_mm, within_mm).ravel()
+        self._points_px = view.to_px(np.dstack(np.meshgrid(along_mm, across_mm)))
+
+    def read(self, frame_bgr: Array) -> Array:
+        """The spectrum of each band's fine detail, where it has the belt's colour. A carton's top runs too fast."""
+        bands_bgr = cv2.resize(sample(frame_bgr, self._points_px), (POINTS, BANDS), interpolation=cv2.INTER_AREA)
+        belt_bgr = np.sort(bands_bgr[:, ::16].reshape(-1, 3), axis=0)[BANDS * POINTS // 32]
+        is_belt = cv2.inRange(cv2.blur(bands_bgr, (9, 1)), 0.65 * belt_bgr - 4, 1.35 * belt_bgr + 4)
+        grey = cv2.cvtColor(bands_bgr, cv2.COLOR_BGR2GRAY).astype(np.float32)
+        detail = np.clip(grey - cv2.blur(grey, (9, 1)), -4, 4)
+        return np.fft.rfft(detail * (cv2.erode(is_belt, np.ones((1, 11), np.uint8)) > 0), 2 * POINTS)
+
+    def travel(self, before: Array, now: Array, counted_mm: float) -> Travel | None:
+        """None if the belt stands or shows no grain. To contradict the encoder, the match must be much clearer."""
+        products = now * before.conj()
+        power = np.abs(products).sum(axis=0)
+        # Each frequency counts alike, or hinges and holes would match at every pitch.
+        both_ways = np.fft.irfft(products.sum(axis=0) / (np.maximum(power, power.mean() / 2) + 1))
+        # What stands still in the picture, such as rollers, matches as well backward as forward.
+        match = both_ways[SHIFTS] - np.maximum(both_ways[-SHIFTS], 0)
+        match[np.abs(SHIFTS) < SMALLEST_SHIFT] = 0
+        spread = 1.25 * float(np.abs(both_ways[SHIFTS]).mean()) + 1e-9
+        height, shift = peak(match, SHIFTS, match)
+        travel_mm = shift * self._point_mm
+        agrees = abs(travel_mm - counted_mm) < limits.AGREES_SHARE * abs(counted_mm) + 3 * self._point_mm
+        least = limits.AGREEING_PROMINENCE if agrees else limits.CONTRADICTING_PROMINENCE
+        is_clear = height > least * spread and (agrees or height > limits.STANDING_SHARE * both_ways[0])
+        return Travel(travel_mm) if is_clear and abs(shift) > SMALLEST_SHIFT + 1 else None
+
+
+def item_travel(before: Ends, now: Ends, counted_mm: float, view: BeltView) -> Travel | None:
+    """By the end that agrees best with the encoder, since an outline can be poor. A top may outrun the belt."""
+    advances_mm = [x_mm - before[end] for end, x_mm in now.items() if end in before]
+    if len(advances_mm) < 2:
+        return None
+    middle = 1 - view.parallax / 2
+    advance_mm = min(advances_mm, key=lambda mm: abs(middle * mm - counted_mm))
+    return Travel(middle * advance_mm, abs(advance_mm) * view.parallax / 2 + limits.END_SLACK_CELLS * view.cell_mm)

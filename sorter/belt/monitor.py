@@ -1,0 +1,164 @@
+"""Compares the encoder with the picture, over all of the belt's travel.
+
+At a steady speed that gives the encoder's scale, and during a change of speed the camera's delay. What neither
+explains is an encoder that has slipped or, if the encoder ran evenly, frames that have become later or earlier.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from enum import Enum, auto
+from statistics import median
+from typing import NamedTuple
+
+from sorter.belt import limits
+from sorter.belt.delay import Step, fit_delay
+from sorter.belt.encoder import EncoderOdometer
+from sorter.belt.gauge import Ends, GrainGauge, item_travel
+from sorter.records import Array
+from sorter.vision.view import BeltView
+
+
+class Mismatch(Enum):
+    SUSPECTED = auto()  # a slip, or a wrong delay: the end of the change of speed will tell
+    SLIPPED = auto()
+    FRAMES_SHIFTED = auto()
+
+
+class Look(NamedTuple):
+    stamp_s: float
+    grain: Array
+    ends: Ends
+
+
+class BeltMonitor:
+    def __init__(self, view: BeltView, encoder: EncoderOdometer, delay_s: float) -> None:
+        self.delay_s = delay_s
+        self.measured_delay_s: float | None = None
+        self.scale_error: float | None = None  # the share by which the picture moves further than the encoder says
+        self.scale_readings = 0
+        self.shift_s = 0.0  # how much later frames seem to be than when the delay was last right
+        self.is_in_doubt = False  # until a suspected mismatch is explained
+        self._view, self._encoder, self._gauge = view, encoder, GrainGauge(view)
+        self._look: Look | None = None
+        self._steady: deque[tuple[float, float]] = deque(maxlen=limits.SCALE_STEPS)  # seen and counted mm
+        self._errors_mm: deque[float] = deque(maxlen=limits.SLIP_STEPS)
+        self._episode: list[Step] = []  # since the speed began to change
+        self._usual_mm_s = self._before_mm_s = self._top_mm_s = 0.0
+        self._changed_s = self._uneven_s = self._shifted_s = -math.inf
+        self._stamp_s = self._interval_s = self._shift_before_s = 0.0
+        self._misses = 0  # steps in a row on which the grain was not followed
+
+    @property
+    def has_shifted(self) -> bool:
+        return abs(self.shift_s) * self._top_mm_s > self._limit_mm
+
+    @property
+    def _limit_mm(self) -> float:
+        return limits.MISMATCH_VIEWS * self._view.length_mm + abs(self._encoder.speed_mm_s) * limits.MISMATCH_S
+
+    def note_stamp(self, stamp_s: float) -> None:
+        """Of every frame. Frames can hardly become later or earlier without one that comes out of turn."""
+        interval_s, self._stamp_s = stamp_s - self._stamp_s, stamp_s
+        if abs(interval_s - self._interval_s) > limits.OUT_OF_TURN_S:
+            self._uneven_s = stamp_s
+        self._interval_s = interval_s
+
+    def interrupt(self) -> None:
+        """The counts or the picture cannot be trusted. A camera that was just knocked has no other delay."""
+        if self._stamp_s - self._shifted_s < limits.KNOCK_KNOWN_S:
+            self.shift_s, self._shifted_s = self._shift_before_s, -math.inf
+        self._look, self._episode, self.is_in_doubt = None, [], False
+        self._errors_mm.clear()
+
+    def see(self, frame_bgr: Array, stamp_s: float, item_ends: Callable[[], Ends] = dict) -> Mismatch | None:
+        """Give it a frame at least every tenth of the view, and ten a second. It reads only those that it needs."""
+        speed_mm_s, before = self._encoder.speed_mm_s, self._look
+        self._top_mm_s = max(self._top_mm_s, speed_mm_s)
+        if abs(speed_mm_s - self._usual_mm_s) > limits.STEADY_SHARE * self._top_mm_s + self._encoder.speed_noise_mm_s:
+            self._before_mm_s = self._before_mm_s if self._episode else self._usual_mm_s
+            self._usual_mm_s, self._changed_s = speed_mm_s, stamp_s
+        is_changing = stamp_s - self._changed_s < limits.LONGEST_DELAY_S + limits.SETTLING_S
+        counted_mm = self._counted_mm(before.stamp_s, stamp_s) if before else None
+        mismatch = None
+        has_grain = self._misses < limits.GRAINLESS_AFTER_STEPS
+        step_mm = (limits.STEP_VIEWS if has_grain else limits.ITEM_STEP_VIEWS) * self._view.length_mm
+        if counted_mm is None or is_changing or abs(counted_mm) >= step_mm or not speed_mm_s:
+            self._look = Look(stamp_s, self._gauge.read(frame_bgr), item_ends())
+            if before and counted_mm is not None and (is_changing or speed_mm_s):
+                mismatch = self._compare(before, self._look, counted_mm, is_changing)
+        if self._episode and (not is_changing or stamp_s - self._episode[0].from_s > limits.LONGEST_EPISODE_S):
+            return self._explain() or mismatch
+        return mismatch
+
+    def _counted_mm(self, from_s: float, until_s: float) -> float | None:
+        first_mm, last_mm = (self._encoder.position_mm(stamp_s - self.delay_s) for stamp_s in (from_s, until_s))
+        return None if first_mm is None or last_mm is None else last_mm - first_mm
+
+    def _compare(self, before: Look, now: Look, counted_mm: float, is_changing: bool) -> Mismatch | None:
+        expected_mm = counted_mm * (1 + (self.scale_error or 0))
+        travel = self._gauge.travel(before.grain, now.grain, expected_mm)
+        if abs(counted_mm) > limits.ITEM_STEP_VIEWS * self._view.length_mm:
+            self._misses = 0 if travel else self._misses + 1
+        # Items may be pushed, so they count against the encoder only if something else has happened too.
+        if travel is None and (is_changing or self._uneven_s > before.stamp_s):
+            travel = item_travel(before.ends, now.ends, expected_mm, self._view)
+        if travel is None:
+            return None
+        error_mm = travel.mm - expected_mm
+        error_mm = math.copysign(max(0, abs(error_mm) - travel.slack_mm), error_mm)
+        if is_changing:
+            self._episode.append(Step(before.stamp_s, now.stamp_s, *travel))
+        elif self.scale_error is None and not travel.slack_mm:
+            self._measure_scale(travel.mm, counted_mm)
+            return None
+        elif abs(error_mm) > self._limit_mm or (self.has_shifted and abs(error_mm) > self._limit_mm / 2):
+            self._shift_before_s, self._shifted_s = self.shift_s, now.stamp_s
+            self.shift_s += (expected_mm - travel.mm) / self._encoder.speed_mm_s
+            return Mismatch.FRAMES_SHIFTED
+        elif not travel.slack_mm:
+            self._measure_scale(travel.mm, counted_mm)
+        self._errors_mm.append(error_mm)
+        if self.is_in_doubt or abs(sum(self._errors_mm)) <= self._limit_mm:
+            return None
+        if is_changing:
+            self.is_in_doubt = True
+            return Mismatch.SUSPECTED
+        return self._slipped()
+
+    def _measure_scale(self, seen_mm: float, counted_mm: float) -> None:
+        if counted_mm < limits.ITEM_STEP_VIEWS * self._view.length_mm:
+            return
+        self._steady.append((seen_mm, counted_mm))
+        usual = median(seen / counted for seen, counted in self._steady)
+        sound = [step for step in self._steady if abs(step[0] - usual * step[1]) < self._limit_mm / 2]
+        seen_mm, counted_mm = sum(step[0] for step in sound), sum(step[1] for step in sound)
+        if counted_mm > limits.SCALE_KNOWN_VIEWS * self._view.length_mm:
+            self.scale_error, self.scale_readings = seen_mm / counted_mm - 1, self.scale_readings + 1
+
+    def _explain(self) -> Mismatch | None:
+        """At the end of a change of speed."""
+        steps, was_in_doubt, self._episode, self.is_in_doubt = self._episode, self.is_in_doubt, [], False
+        self._errors_mm.clear()
+        times_s, counted_mm = self._encoder.since(steps[0].from_s - limits.LONGEST_DELAY_S)
+        scales = [1 + self.scale_error] if self.scale_error is not None else limits.TRIAL_SCALES
+        noise_mm = limits.FIT_NOISE_VIEWS * self._view.length_mm
+        fits = (fit_delay(steps, times_s, scale * counted_mm, noise_mm) for scale in scales)
+        fit = min(filter(None, fits), key=lambda fit: fit.unexplained_mm, default=None)
+        if fit is None or fit.unexplained_mm > self._limit_mm:
+            return self._slipped() if was_in_doubt else None
+        # An encoder that fails as the belt slows down looks just like late frames. The next start will tell.
+        if was_in_doubt and fit.delay_s > self.delay_s and self._usual_mm_s <= self._before_mm_s:
+            return self._slipped()
+        if fit.uncertainty_s * self._top_mm_s < limits.DELAY_KNOWN_VIEWS * self._view.length_mm:
+            self.measured_delay_s, self.shift_s = fit.delay_s, 0.0
+        elif abs(fit.delay_s - self.delay_s) > fit.uncertainty_s + limits.MISMATCH_S:  # wrong, by an unknown amount
+            self.shift_s = fit.delay_s - self.delay_s
+        return None
+
+    def _slipped(self) -> Mismatch:
+        """The scale may be another one from now on."""
+        self._errors_mm.clear()
+        self._steady.clear()
+        self.scale_error = None
+        return Mismatch.SLIPPED
