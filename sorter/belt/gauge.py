@@ -37,25 +37,24 @@ class GrainGauge:
         belt_bgr = np.sort(bands_bgr[:, ::16].reshape(-1, 3), axis=0)[BANDS * POINTS // 32]
         is_belt = cv2.inRange(cv2.blur(bands_bgr, (9, 1)), 0.65 * belt_bgr - 4, 1.35 * belt_bgr + 4)
         grey = cv2.cvtColor(bands_bgr, cv2.COLOR_BGR2GRAY).astype(np.float32)
-        detail = np.clip(grey - cv2.blur(grey, (9, 1)), -4, 4)
+        detail = grey - cv2.blur(grey, (9, 1))
+        detail = np.clip(detail - np.sort(detail, axis=0)[BANDS // 2], -6, 6)  # less hinges, which look all alike
         return np.fft.rfft(detail * (cv2.erode(is_belt, np.ones((1, 11), np.uint8)) > 0), 2 * POINTS)
 
-    def travel(self, before: Array, now: Array, counted_mm: float) -> Travel | None:
-        """None if the belt stands or shows no grain. To contradict the encoder, the match must be much clearer."""
+    def travel_mm(self, before: Array, now: Array) -> float | None:
+        """None if the belt stands, or there is not one clear match."""
         products = now * before.conj()
         power = np.abs(products).sum(axis=0)
-        # Each frequency counts alike, or hinges and holes would match at every pitch.
-        both_ways = np.fft.irfft(products.sum(axis=0) / (np.maximum(power, power.mean() / 2) + 1))
+        # Each frequency counts alike, or holes would match at every pitch.
+        both_ways = np.fft.irfft(products.sum(axis=0) / (np.maximum(power, 0.3 * power.mean()) + 1))
         # What stands still in the picture, such as rollers, matches as well backward as forward.
         match = both_ways[SHIFTS] - np.maximum(both_ways[-SHIFTS], 0)
         match[np.abs(SHIFTS) < SMALLEST_SHIFT] = 0
-        spread = 1.25 * float(np.abs(both_ways[SHIFTS]).mean()) + 1e-9
         height, shift = peak(match, SHIFTS, match)
-        travel_mm = shift * self._point_mm
-        agrees = abs(travel_mm - counted_mm) < limits.AGREES_SHARE * abs(counted_mm) + 3 * self._point_mm
-        least = limits.AGREEING_PROMINENCE if agrees else limits.CONTRADICTING_PROMINENCE
-        is_clear = height > least * spread and (agrees or height > limits.STANDING_SHARE * both_ways[0])
-        return Travel(travel_mm) if is_clear and abs(shift) > SMALLEST_SHIFT + 1 else None
+        chance = np.abs(both_ways[SHIFTS])
+        is_clear = height > limits.CLEAR_PROMINENCE * 1.25 * chance.mean() and abs(shift) > SMALLEST_SHIFT + 1
+        rival = max(match[np.abs(SHIFTS - shift) > 5].max(), limits.STANDING_SHARE * both_ways[0])
+        return shift * self._point_mm if is_clear and rival < limits.RIVAL_SHARE * height else None
 
 
 def item_travel(before: Ends, now: Ends, counted_mm: float, view: BeltView) -> Travel | None:

@@ -36,12 +36,16 @@ RUN_BACK_MM: Final = 20  # behind its furthest place; as in the PLC
 
 # The encoder against the picture
 STEP_VIEWS: Final = 0.25  # between two frames that are compared at a steady speed; they still share much belt
-ITEM_STEP_VIEWS: Final = 0.12  # on a belt with no grain, so that both frames show the same ends of items
-GRAINLESS_AFTER_STEPS: Final = 3
-AGREES_SHARE: Final = 0.04  # of a step
-AGREEING_PROMINENCE: Final = 6  # of the grain's match over chance, in standard deviations
-CONTRADICTING_PROMINENCE: Final = 10
-STANDING_SHARE: Final = 0.25  # of the match at no shift; with less, only something on a standing belt has moved
+SHORT_STEP_VIEWS: Final = 0.09  # until grain is found; both frames then show the same ends of items
+LEAST_STEP_VIEWS: Final = 0.03
+CLEAR_PROMINENCE: Final = 7  # of the grain's match over chance, in standard deviations
+RIVAL_SHARE: Final = 0.6  # of that match; the next best must have less
+STANDING_SHARE: Final = 0.2  # of the match at no shift counts as a rival: only a carton may have moved
+STEP_NOISE_VIEWS: Final = 0.012  # a step is measured this exactly
+CHAIN_NOISE_VIEWS: Final = 0.004  # and so is a chain of them, as a rule
+GRAIN_RUN_STEPS: Final = 5  # in a row that agree with each other show that the belt has grain
+GRAIN_MEMORY_STEPS: Final = 12
+GRAIN_MISSES: Final = 5  # among those; with more, it has none after all
 END_SLACK_CELLS: Final = 1.5  # an item's end is found this exactly
 MISMATCH_VIEWS: Final = 0.02  # picture and encoder may differ by this distance
 MISMATCH_S: Final = 0.01  # and by this much travel
@@ -55,7 +59,7 @@ KNOCK_KNOWN_S: Final = 2.0  # by then, a knock to the camera has been told from 
 # The camera's delay
 LONGEST_DELAY_S: Final = 0.7
 EARLIEST_STAMP_S: Final = 0.06  # no stamp is early, but the fit needs room on both sides of 0
-SETTLING_S: Final = 0.1
+SETTLING_S: Final = 0.3
 LONGEST_EPISODE_S: Final = 4.0  # a speed that never settles is judged this often
 TRIAL_SCALES: Final = (0.97, 0.98, 0.99, 1.0, 1.01, 1.02, 1.03)  # while the scale is not known
 FIT_NOISE_VIEWS: Final = 0.003  # a delay that fits worse by less is as plausible

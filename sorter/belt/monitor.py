@@ -8,13 +8,13 @@ import math
 from collections import deque
 from collections.abc import Callable
 from enum import Enum, auto
-from statistics import median
 from typing import NamedTuple
 
 from sorter.belt import limits
 from sorter.belt.delay import Step, fit_delay
 from sorter.belt.encoder import EncoderOdometer
-from sorter.belt.gauge import Ends, GrainGauge, item_travel
+from sorter.belt.gauge import Ends, GrainGauge, Travel, item_travel
+from sorter.belt.scale import Comparison, ScaleGauge
 from sorter.records import Array
 from sorter.vision.view import BeltView
 
@@ -31,23 +31,28 @@ class Look(NamedTuple):
     ends: Ends
 
 
+class Evidence(NamedTuple):
+    from_s: float
+    until_s: float
+    by_grain: Travel | None
+    by_items: Travel | None
+
+
 class BeltMonitor:
     def __init__(self, view: BeltView, encoder: EncoderOdometer, delay_s: float) -> None:
         self.delay_s = delay_s
         self.measured_delay_s: float | None = None
-        self.scale_error: float | None = None  # the share by which the picture moves further than the encoder says
-        self.scale_readings = 0
+        self.scale = ScaleGauge(view.length_mm)
         self.shift_s = 0.0  # how much later frames seem to be than when the delay was last right
         self.is_in_doubt = False  # until a suspected mismatch is explained
         self._view, self._encoder, self._gauge = view, encoder, GrainGauge(view)
         self._look: Look | None = None
-        self._steady: deque[tuple[float, float]] = deque(maxlen=limits.SCALE_STEPS)  # seen and counted mm
         self._errors_mm: deque[float] = deque(maxlen=limits.SLIP_STEPS)
-        self._episode: list[Step] = []  # since the speed began to change
+        self._episode: list[Evidence] = []  # since the speed began to change
         self._usual_mm_s = self._before_mm_s = self._top_mm_s = 0.0
         self._changed_s = self._uneven_s = self._shifted_s = -math.inf
         self._stamp_s = self._interval_s = self._shift_before_s = 0.0
-        self._misses = 0  # steps in a row on which the grain was not followed
+        self._speeds_mm_s: deque[tuple[float, float]] = deque()  # with their stamps, as far back as a delay may reach
 
     @property
     def has_shifted(self) -> bool:
@@ -79,10 +84,12 @@ class BeltMonitor:
             self._before_mm_s = self._before_mm_s if self._episode else self._usual_mm_s
             self._usual_mm_s, self._changed_s = speed_mm_s, stamp_s
         is_changing = stamp_s - self._changed_s < limits.LONGEST_DELAY_S + limits.SETTLING_S
+        self._speeds_mm_s.append((stamp_s, speed_mm_s))
+        while self._speeds_mm_s[0][0] < stamp_s - limits.LONGEST_DELAY_S - limits.SETTLING_S:
+            self._speeds_mm_s.popleft()
         counted_mm = self._counted_mm(before.stamp_s, stamp_s) if before else None
         mismatch = None
-        has_grain = self._misses < limits.GRAINLESS_AFTER_STEPS
-        step_mm = (limits.STEP_VIEWS if has_grain else limits.ITEM_STEP_VIEWS) * self._view.length_mm
+        step_mm = (limits.STEP_VIEWS if self.scale.has_grain else limits.SHORT_STEP_VIEWS) * self._view.length_mm
         if counted_mm is None or is_changing or abs(counted_mm) >= step_mm or not speed_mm_s:
             self._look = Look(stamp_s, self._gauge.read(frame_bgr), item_ends())
             if before and counted_mm is not None and (is_changing or speed_mm_s):
@@ -96,52 +103,54 @@ class BeltMonitor:
         return None if first_mm is None or last_mm is None else last_mm - first_mm
 
     def _compare(self, before: Look, now: Look, counted_mm: float, is_changing: bool) -> Mismatch | None:
-        expected_mm = counted_mm * (1 + (self.scale_error or 0))
-        travel = self._gauge.travel(before.grain, now.grain, expected_mm)
-        if abs(counted_mm) > limits.ITEM_STEP_VIEWS * self._view.length_mm:
-            self._misses = 0 if travel else self._misses + 1
-        # Items may be pushed, so they count against the encoder only if something else has happened too.
-        if travel is None and (is_changing or self._uneven_s > before.stamp_s):
-            travel = item_travel(before.ends, now.ends, expected_mm, self._view)
+        stamps_s, scale = (before.stamp_s, now.stamp_s), self.scale
+        is_uneven, grain_mm = self._uneven_s > before.stamp_s, self._gauge.travel_mm(before.grain, now.grain)
+        if counted_mm > limits.LEAST_STEP_VIEWS * self._view.length_mm:
+            scale.add(None if grain_mm is None else Comparison(*stamps_s, grain_mm, counted_mm), not is_changing)
+        expected_mm = counted_mm * (scale.ratio if scale.has_grain else 1)
+        by_grain = None if grain_mm is None else Travel(grain_mm)
+        by_items = item_travel(before.ends, now.ends, expected_mm, self._view)
+        if not is_uneven:  # a belt has inertia, so what no recent speed explains is a false match, or a push
+            by_grain, by_items = (
+                self._if_plausible(each, now.stamp_s - before.stamp_s) for each in (by_grain, by_items)
+            )
+        if is_changing:
+            self._episode.append(Evidence(*stamps_s, by_grain, by_items))
+        travel = (by_grain if scale.has_grain else None) or (by_items if is_changing or is_uneven else None)
         if travel is None:
             return None
-        error_mm = travel.mm - expected_mm
-        error_mm = math.copysign(max(0, abs(error_mm) - travel.slack_mm), error_mm)
-        if is_changing:
-            self._episode.append(Step(before.stamp_s, now.stamp_s, *travel))
-        elif self.scale_error is None and not travel.slack_mm:
-            self._measure_scale(travel.mm, counted_mm)
-            return None
-        elif abs(error_mm) > self._limit_mm or (self.has_shifted and abs(error_mm) > self._limit_mm / 2):
+        error_mm = math.copysign(max(0, abs(travel.mm - expected_mm) - travel.slack_mm), travel.mm - expected_mm)
+        if is_uneven and not is_changing and abs(error_mm) > self._limit_mm / 2:
             self._shift_before_s, self._shifted_s = self.shift_s, now.stamp_s
             self.shift_s += (expected_mm - travel.mm) / self._encoder.speed_mm_s
-            return Mismatch.FRAMES_SHIFTED
-        elif not travel.slack_mm:
-            self._measure_scale(travel.mm, counted_mm)
+            return Mismatch.FRAMES_SHIFTED if abs(error_mm) > self._limit_mm else None
         self._errors_mm.append(error_mm)
         if self.is_in_doubt or abs(sum(self._errors_mm)) <= self._limit_mm:
             return None
-        if is_changing:
-            self.is_in_doubt = True
-            return Mismatch.SUSPECTED
-        return self._slipped()
+        self.is_in_doubt = is_changing
+        return Mismatch.SUSPECTED if is_changing else self._slipped()
 
-    def _measure_scale(self, seen_mm: float, counted_mm: float) -> None:
-        if counted_mm < limits.ITEM_STEP_VIEWS * self._view.length_mm:
-            return
-        self._steady.append((seen_mm, counted_mm))
-        usual = median(seen / counted for seen, counted in self._steady)
-        sound = [step for step in self._steady if abs(step[0] - usual * step[1]) < self._limit_mm / 2]
-        seen_mm, counted_mm = sum(step[0] for step in sound), sum(step[1] for step in sound)
-        if counted_mm > limits.SCALE_KNOWN_VIEWS * self._view.length_mm:
-            self.scale_error, self.scale_readings = seen_mm / counted_mm - 1, self.scale_readings + 1
+    def _if_plausible(self, travel: Travel | None, elapsed_s: float) -> Travel | None:
+        speeds_mm_s = [self.scale.ratio * speed_mm_s for _, speed_mm_s in self._speeds_mm_s]
+        if travel is None:
+            return None
+        slack_mm = (
+            travel.slack_mm + limits.STEADY_SHARE * abs(travel.mm) + limits.STEP_NOISE_VIEWS * self._view.length_mm
+        )
+        return (
+            travel
+            if min(speeds_mm_s) * elapsed_s - slack_mm < travel.mm < max(speeds_mm_s) * elapsed_s + slack_mm
+            else None
+        )
 
     def _explain(self) -> Mismatch | None:
         """At the end of a change of speed."""
-        steps, was_in_doubt, self._episode, self.is_in_doubt = self._episode, self.is_in_doubt, [], False
+        episode, was_in_doubt, self._episode, self.is_in_doubt = self._episode, self.is_in_doubt, [], False
+        travels = [(each, (each.by_grain if self.scale.has_grain else None) or each.by_items) for each in episode]
+        steps = [Step(each.from_s, each.until_s, *travel) for each, travel in travels if travel]
         self._errors_mm.clear()
-        times_s, counted_mm = self._encoder.since(steps[0].from_s - limits.LONGEST_DELAY_S)
-        scales = [1 + self.scale_error] if self.scale_error is not None else limits.TRIAL_SCALES
+        times_s, counted_mm = self._encoder.since(episode[0].from_s - limits.LONGEST_DELAY_S)
+        scales = [self.scale.ratio] if self.scale.error is not None else limits.TRIAL_SCALES
         noise_mm = limits.FIT_NOISE_VIEWS * self._view.length_mm
         fits = (fit_delay(steps, times_s, scale * counted_mm, noise_mm) for scale in scales)
         fit = min(filter(None, fits), key=lambda fit: fit.unexplained_mm, default=None)
@@ -159,6 +168,5 @@ class BeltMonitor:
     def _slipped(self) -> Mismatch:
         """The scale may be another one from now on."""
         self._errors_mm.clear()
-        self._steady.clear()
-        self.scale_error = None
+        self.scale.forget()
         return Mismatch.SLIPPED

@@ -35,8 +35,8 @@ class SelfCheck:
 
     def faults(self, monitor: BeltMonitor, eye_shifts_mm: dict[int, int], now_s: float) -> dict[Fault, str]:
         """`eye_shifts_mm` is how much further each gate is than its setting, where a photo-eye has measured that."""
-        if monitor.scale_error is not None and monitor.scale_readings != self._scale_readings:
-            self.scale_error, self._scale_readings = monitor.scale_error, monitor.scale_readings
+        if monitor.scale.error is not None and monitor.scale.readings != self._scale_readings:
+            self.scale_error, self._scale_readings = monitor.scale.error, monitor.scale.readings
             self._follow_scale()
         scales = round(self.scale_error, 4), round(self._followed, 4)
         inputs = scales, monitor.measured_delay_s, self._return_times_ms, eye_shifts_mm

@@ -1,0 +1,65 @@
+"""The encoder's scale by the belt's grain, and whether that grain can be believed at all."""
+
+import math
+from collections import deque
+from itertools import pairwise
+from statistics import median
+from typing import NamedTuple
+
+from sorter.belt import limits
+
+
+class Comparison(NamedTuple):
+    from_s: float
+    until_s: float
+    seen_mm: float
+    counted_mm: float
+
+
+class ScaleGauge:
+    def __init__(self, view_mm: float) -> None:
+        self.error: float | None = None  # the share by which the picture surely moves further than the encoder says
+        self.ratio = 1.0  # the best guess at the picture's travel over the encoder's
+        self.readings = 0
+        self.has_grain = False  # rollers, hinges and cartons' tops match now and then, but not time after time
+        self._view_mm = view_mm
+        self._run: deque[Comparison] = deque(maxlen=limits.GRAIN_RUN_STEPS)  # in a row
+        self._agreed: deque[bool] = deque(maxlen=limits.GRAIN_MEMORY_STEPS)
+        self._steady: deque[Comparison] = deque(maxlen=limits.SCALE_STEPS)
+
+    def add(self, step: Comparison | None, is_steady: bool) -> None:
+        """None for a step on which the grain found no match."""
+        if step:
+            self._run.append(step)
+        else:
+            self._run.clear()
+        if len(self._run) == self._run.maxlen:
+            ratio = median(each.seen_mm / each.counted_mm for each in self._run)
+            is_news = not self.has_grain or (is_steady and not any(self._fits(each, self.ratio) for each in self._run))
+            if is_news and all(self._fits(each, ratio) for each in self._run):
+                self.forget()
+                self.has_grain, self.ratio = True, ratio
+                self._steady += list(self._run)[:-1] * is_steady
+        if is_steady and self.has_grain:
+            self._agreed.append(bool(step and self._fits(step, self.ratio)))
+            self.has_grain = self._agreed.count(False) <= limits.GRAIN_MISSES
+            if step and self._agreed[-1]:
+                self._steady.append(step)
+                self._measure()
+
+    def forget(self) -> None:
+        self._agreed.clear()
+        self._steady.clear()
+
+    def _fits(self, step: Comparison, ratio: float) -> bool:
+        return abs(step.seen_mm - ratio * step.counted_mm) < limits.STEP_NOISE_VIEWS * self._view_mm
+
+    def _measure(self) -> None:
+        """Along an unbroken chain of steps, each frame's own error cancels."""
+        counted_mm = sum(step.counted_mm for step in self._steady)
+        self.ratio = sum(step.seen_mm for step in self._steady) / counted_mm
+        chains = 1 + sum(first.until_s != second.from_s for first, second in pairwise(self._steady))
+        noise = limits.CHAIN_NOISE_VIEWS * self._view_mm * math.sqrt(chains) / counted_mm
+        if counted_mm > limits.SCALE_KNOWN_VIEWS * self._view_mm:
+            self.error = math.copysign(max(0, abs(self.ratio - 1) - noise), self.ratio - 1)
+            self.readings += 1
