@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from numpy.typing import NDArray
 
@@ -164,7 +164,7 @@ class Outcome:
         """The station's own part in it: the lane that it asked for, or its reason not to ask."""
         return self.bound_for if self.plc_said or self.reason is Reason.UNCONFIRMED else self.reason
 
-    def without_picture(self) -> "Outcome":
+    def without_picture(self) -> Self:
         """For keeping by the thousand."""
         return replace(self, item=replace(self.item, identification=replace(self.item.identification, evidence=None)))
 
