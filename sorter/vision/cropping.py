@@ -11,6 +11,7 @@ from sorter.vision.view import BeltView
 class Cropper:
     def __init__(self, view: BeltView, tracker: Tracker) -> None:
         self._view, self._tracker = view, tracker
+        self.errors: dict[int, Exception] = {}  # by item, for the caller to take
 
     def crops(self, scene: Scene, step_mm: float) -> list[Crop]:
         """Those that are due. `step_mm` is the belt's travel since the last look."""
@@ -20,8 +21,13 @@ class Cropper:
                 continue
             if self._is_due(track, step_mm):
                 number, track.crops_left = len(limits.CROPS_AT_VIEWS) - track.crops_left, track.crops_left - 1
-                crops.append(Crop(track.id, number, self._tracker.with_group(track), scene, self._view, track.early))
-                track.size_mm = track.size_mm or crops[-1].sides_mm
+                try:
+                    crop = Crop(track.id, number, self._tracker.with_group(track), scene, self._view, track.early)
+                except Exception as error:  # noqa: BLE001 - it costs this item, and no other
+                    self.errors[track.id] = error
+                    continue
+                crops.append(crop)
+                track.size_mm = track.size_mm or crop.sides_mm
             elif track.size_mm is None:
                 self._keep_early(track, scene)
         return crops

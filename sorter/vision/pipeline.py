@@ -149,8 +149,8 @@ class VisionPipeline:
 
     def _track(self, belt: EmptyBelt, sample: Sample) -> Detections:
         detections = belt.detect(sample, self._detector)
-        self._occupancy.see(sample.belt_mm)
         self.tracker.update(detections.found, self.position._replace(belt_mm=sample.belt_mm), sample.time_s)
+        self._occupancy.see(sample.belt_mm)  # last, so that an error above leaves this belt unseen
         if not self.camera_fault:  # a covered or shifted lens is not a new belt
             for structure in belt.learn(sample, detections.covered, self.tracker.just_seen()):
                 self._report([structure] if structure.is_owed_a_record else [])
