@@ -146,7 +146,7 @@ def test_the_page(station, page):
     station.stop()
     sorter("report", "-c", station.path, "--last", "1h", "--by", "product", "--csv", station.folder / "out.csv")
     text = (station.folder / "out.csv").read_bytes().decode()
-    assert text.startswith("\ufeffproduct,cartons,sorted,rejected\r\n")
+    assert text.startswith("\ufeffproduct,cartons,sorted,rejected,verified,unverified,to_check\r\n")
     assert {row[0] for row in csv.reader(io.StringIO(text))} >= {"<b>1</b>", "'=1+1", "安慕希"}
 
 
@@ -292,7 +292,9 @@ def test_report_periods(tmp_path, monkeypatch):
     journal.write([outcome(item, midnight_s + 1200 * item, "007", item % 2 or None) for item in range(100)], 0, 0)
     journal.close()
     day = ["report", "-c", tmp_path, "--from", "2027-01-01", "--to", "2027-01-01"]
-    assert json_lines(*day, "--by", "total") == [{"cartons": 72, "sorted": 36, "rejected": 36}]
+    assert json_lines(*day, "--by", "total") == [
+        {"cartons": 72, "sorted": 36, "rejected": 36, "verified": 0, "unverified": 72, "to_check": 0}
+    ]
     hours = json_lines(
         "report", "-c", tmp_path, "--from", "2027-01-01 6:00", "--to", "2027-01-01T07:21", "--by", "hour"
     )
@@ -300,6 +302,6 @@ def test_report_periods(tmp_path, monkeypatch):
         ("2027-01-01T06:00+05:30", 3),
         ("2027-01-01T07:00+05:30", 2),
     ]
-    assert sorter(*day, "--csv", "-").stdout.splitlines()[1] == "'007,1,,2027-01-01 00:00,1,1,0"
+    assert sorter(*day, "--csv", "-").stdout.splitlines()[1] == "'007,1,,2027-01-01 00:00,1,1,0,0,1,0"
     assert all(f"\n{key} " in sorter(*day).stdout for key in ("product", "lane", "reason", "hour"))
     assert "Write it like" in refusal("report", "-c", tmp_path, "--from", "01/02/2027")

@@ -14,7 +14,7 @@ from sorter.cli.common import AsJson, ModelFile, StationFile, print_findings, pr
 from sorter.errors import BadInputError, SorterError
 
 if TYPE_CHECKING:
-    from sorter.records import Outcome
+    from sorter.journal.writer import Record
     from sorter.service.running import Service
 
 
@@ -73,10 +73,10 @@ def run(config: StationFile, model: ModelFile = None, as_json: AsJson = False) -
     start_logging()
     log = structlog.get_logger()
 
-    def report(record_id: int, outcome: "Outcome") -> None:
-        record = (
-            {"id": record_id} | outcome.item.identification.as_json() | {"lane": outcome.lane, "reason": outcome.reason}
-        )
+    def report(record_id: int, written: "Record") -> None:
+        record = {"id": record_id} | written.item.identification.as_json()
+        record |= {"lane": written.lane, "reason": written.reason}
+        record |= {"verified": written.verified, "check_lanes": written.check_lanes or None}
         if as_json:
             print_json(record)
         elif sys.stderr.isatty():  # elsewhere the journal has them, and a log would grow without end
@@ -99,7 +99,7 @@ def run(config: StationFile, model: ModelFile = None, as_json: AsJson = False) -
 
 
 def serve(
-    service: "Service", on_record: Callable[[int, "Outcome"], object], on_address: Callable[[str], object]
+    service: "Service", on_record: Callable[[int, "Record"], object], on_address: Callable[[str], object]
 ) -> None:
     """Runs the service with its page, and with its MQTT events if it has any."""
     from sorter.service.running import DISK_TIMEOUT_S
@@ -110,6 +110,6 @@ def serve(
         if service.config.mqtt:
             from sorter.service.events import Publisher
 
-            publisher = Publisher(service.config.mqtt, service.state.folder, service.warnings)
+            publisher = Publisher(service.config.mqtt, service.journal_writer.keeper, service.warnings)
             service.workers.start("events", publisher.publish, DISK_TIMEOUT_S)
         service.run(on_record)

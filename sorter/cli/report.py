@@ -3,16 +3,22 @@
 import csv
 import re
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
 from sorter.cli.common import AsJson, StationFile, print_json, print_table
 from sorter.errors import BadInputError
 
+if TYPE_CHECKING:
+    import sqlite3
+
+TO_CHECK_COLUMNS = ["id", "time", "product", "lane", "reason", "check_lanes"]
+TO_CHECK_SHOWN = 20
 KEYS = ("product", "lane", "reason", "hour")
 UNITS = {"m": "minutes", "h": "hours", "d": "days"}
 
@@ -28,12 +34,14 @@ def report(
     last: Annotated[str | None, typer.Option(help="In place of --from: such as 30m, 8h or 7d.")] = None,
     by: Annotated[str | None, typer.Option(help="One table, by any of product,lane,reason,hour; or total.")] = None,
     csv_file: Annotated[Path | None, typer.Option("--csv", help="Write a file for a spreadsheet; - prints it.")] = None,
+    only_to_check: Annotated[
+        bool, typer.Option("--to-check", help="List the cartons that may be in a wrong lane, in place of totals.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print totals by product, lane, reason and hour, from the journal."""
     from sorter.files import replacing
-    from sorter.journal.schema import connect
-    from sorter.journal.totals import summed, totals
+    from sorter.journal.totals import SUMS, summed, to_check, totals
 
     first, until = _period(start, end, last)
     keys = KEYS if by is None else [] if by == "total" else list(dict.fromkeys(key.strip() for key in by.split(",")))
@@ -41,26 +49,58 @@ def report(
         raise BadInputError(f"--by is {by}. Give some of {','.join(KEYS)} with commas between them, or total.")
     if csv_file and (as_json or (str(csv_file) != "-" and csv_file.suffix.lower() != ".csv")):
         raise BadInputError("--csv takes a file whose name ends in .csv, or -, and does not go with --json.")
-    with closing(connect(config if config.is_dir() else config.parent)) as journal:
+    if only_to_check and by:
+        raise BadInputError("--to-check lists single cartons, so it does not go with --by.")
+    with _journal(config if config.is_dir() else config.parent) as journal:
         counts = totals(journal, first.timestamp(), until.timestamp())
-    [total] = summed(counts, []) or [dict.fromkeys(("cartons", "sorted", "rejected"), 0)]
-    rows = summed(counts, keys) if keys else [total]
+        doubted = to_check(journal, first.timestamp(), until.timestamp())
+    [total] = summed(counts, []) or [dict.fromkeys(SUMS, 0)]
+    columns, rows = [*keys, *SUMS], summed(counts, keys) if keys else [total]
+    if only_to_check:
+        columns, rows = TO_CHECK_COLUMNS, doubted if as_json else list(map(_plain_record, doubted))
     if as_json:
         for row in rows:
             print_json(row)
     elif str(csv_file) == "-":
-        _write_csv(sys.stdout, [*keys, *total], rows)
+        _write_csv(sys.stdout, columns, rows)
     elif csv_file:
         with replacing(csv_file) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            _write_csv(file, [*keys, *total], rows)
+            _write_csv(file, columns, rows)
         print(f"Wrote {len(rows)} rows to {csv_file}.", file=sys.stderr)
     else:
-        print(
-            f"{first:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M}: " + ", ".join(f"{n} {key}" for key, n in total.items())
-        )
-        for table in [rows] * bool(keys) if by else (summed(counts, [key]) for key in KEYS):
-            if table:
-                print_table(list(map(_with_plain_hour, table)), numeric=3)
+        sums = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in total.items())
+        print(f"{first:%Y-%m-%d %H:%M} to {until:%Y-%m-%d %H:%M}: {sums}")
+        tables = [] if only_to_check else [rows] * bool(keys) if by else [summed(counts, [key]) for key in KEYS]
+        for table in filter(None, tables):
+            print_table(list(map(_with_plain_hour, table)), numeric=len(SUMS))
+        if shown := doubted if only_to_check else doubted[-TO_CHECK_SHOWN:]:
+            print("\nThese cartons may not be where their records say. Look for them in the lanes on the right.")
+            print_table(list(map(_plain_record, shown)), numeric=1)
+        if len(shown) < len(doubted):
+            print(f"These are the last {len(shown)} of {len(doubted)}. --to-check lists them all.")
+
+
+@contextmanager
+def _journal(folder: Path) -> "Iterator[sqlite3.Connection]":
+    import sqlite3
+
+    from sorter.journal.schema import FILE_NAME, DamagedJournalError, connect, is_damage
+
+    try:
+        with closing(connect(folder)) as journal:
+            yield journal
+    except sqlite3.Error as error:
+        if is_damage(error):
+            raise DamagedJournalError(folder) from error
+        raise BadInputError(
+            f"Cannot read {folder / FILE_NAME}: {error}. Run this as the station's user, and check the disk."
+        ) from error
+
+
+def _plain_record(row: dict[str, Any]) -> dict[str, object]:
+    plain = {"time": f"{datetime.fromtimestamp(row['time_s']):%Y-%m-%d %H:%M:%S}"}
+    plain["check_lanes"] = " ".join(map(str, row["check_lanes"]))
+    return {key: (row | plain)[key] for key in TO_CHECK_COLUMNS}
 
 
 def _period(start: str | None, end: str | None, last: str | None) -> tuple[datetime, datetime]:

@@ -1,5 +1,6 @@
 """The journal's tables. A release only ever adds a step to MIGRATIONS, so every older journal opens."""
 
+import os
 import sqlite3
 import time
 from pathlib import Path
@@ -44,12 +45,42 @@ MIGRATIONS = [
     CREATE TABLE drift (
         id INTEGER PRIMARY KEY, time_s REAL NOT NULL, name TEXT NOT NULL, setting REAL NOT NULL,
         measured REAL NOT NULL);
+    CREATE INDEX drift_by_name ON drift (name);
+    CREATE INDEX to_check ON cartons (time_s) WHERE check_lanes NOT NULL;
+    CREATE TABLE recalls (id INTEGER PRIMARY KEY AUTOINCREMENT, record_id INTEGER NOT NULL);
+    ALTER TABLE totals ADD COLUMN verified INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE totals ADD COLUMN to_check INTEGER NOT NULL DEFAULT 0;
+    DROP TRIGGER count_carton;
+    CREATE TRIGGER count_carton AFTER INSERT ON cartons BEGIN
+        INSERT INTO totals VALUES (
+            CAST(new.time_s / 900 AS INTEGER), ifnull(new.product, ''), ifnull(new.lane, 0), ifnull(new.reason, ''),
+            1, new.verified NOT NULL, new.check_lanes NOT NULL)
+        ON CONFLICT DO UPDATE SET
+            cartons = cartons + 1, verified = verified + excluded.verified, to_check = to_check + excluded.to_check;
+        INSERT INTO recalls (record_id) SELECT new.id WHERE new.check_lanes NOT NULL;
+    END;
+    CREATE TRIGGER recall_carton AFTER UPDATE OF verified, check_lanes ON cartons BEGIN
+        UPDATE totals SET
+            verified = verified + (new.verified NOT NULL) - (old.verified NOT NULL),
+            to_check = to_check + (new.check_lanes NOT NULL) - (old.check_lanes NOT NULL)
+        WHERE (quarter, product, lane, reason) = (
+            CAST(new.time_s / 900 AS INTEGER), ifnull(new.product, ''), ifnull(new.lane, 0), ifnull(new.reason, ''));
+        INSERT INTO recalls (record_id) SELECT new.id WHERE new.check_lanes NOT NULL;
+    END;
     """,
 ]
+# Only the station migrates. A reader may have no right to, or an older release may still be running.
+READ_AS_CURRENT = {
+    1: """
+    CREATE TEMP VIEW cartons AS SELECT *, NULL AS verified, NULL AS check_lanes FROM main.cartons;
+    CREATE TEMP VIEW totals AS SELECT *, 0 AS verified, 0 AS to_check FROM main.totals;
+    """
+}
 
 
 class DamagedJournalError(BadInputError):
-    pass
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"{folder / FILE_NAME} is damaged. The station sets it aside and starts a new one.")
 
 
 def is_damage(error: BaseException) -> bool:
@@ -57,33 +88,53 @@ def is_damage(error: BaseException) -> bool:
     return type(error) in (sqlite3.DatabaseError, DamagedJournalError)
 
 
-def set_aside(folder: Path) -> str:
-    """Keeps a damaged journal under another name, which it returns."""
-    name = f"damaged-{time.strftime('%Y%m%d-%H%M%S')}.sqlite"
+def set_aside(folder: Path) -> str | None:
+    """Keeps what is left of a journal under another name, which it returns if the main file was there."""
+    stem = f"damaged-{time.strftime('%Y%m%d-%H%M%S')}"
+    while any(folder.glob(f"{stem}.sqlite*")):
+        stem += "-next"
     for suffix in ("-wal", "-shm", ""):
         if (path := folder / (FILE_NAME + suffix)).exists():
-            path.rename(folder / (name + suffix))
-    return name
+            path.rename(folder / f"{stem}.sqlite{suffix}")
+    return f"{stem}.sqlite" if (folder / f"{stem}.sqlite").exists() else None
 
 
 def connect(folder: Path, *, may_write: bool = False) -> sqlite3.Connection:
-    """A full or locked disk raises sqlite3.OperationalError, which is worth trying again."""
+    """A full or locked disk raises sqlite3.OperationalError, which is worth trying again.
+
+    `may_write` is for the station, which makes the journal or migrates it.
+    """
     path = folder / FILE_NAME
-    if not may_write and not path.is_file():
-        raise BadInputError(f"There is no journal in {folder}. Give the file of a station that has run.")
-    database = sqlite3.connect(path, timeout=2, check_same_thread=False)
+    mode = "mode=rwc" if may_write else _reading_mode(path)
+    database = sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", timeout=2, check_same_thread=False, uri=True)
     database.row_factory = sqlite3.Row
     try:
-        _migrate(database, path, may_write)
+        version = _version(database, path)
+        if may_write:
+            _migrate(database, version)
+        elif version == 0:
+            raise BadInputError(f"{path} has no records yet. Give the file of a station that has run.")
+        else:
+            database.executescript(READ_AS_CURRENT.get(version, ""))
     except BaseException as error:
         database.close()
         if is_damage(error):
-            raise DamagedJournalError(f"{path} is damaged. The station sets it aside and starts a new one.") from error
+            raise DamagedJournalError(folder) from error
         raise
     return database
 
 
-def _migrate(database: sqlite3.Connection, path: Path, may_write: bool) -> None:
+def _reading_mode(path: Path) -> str:
+    if not path.is_file():
+        raise BadInputError(f"There is no journal in {path.parent}. Give the file of a station that has run.")
+    if not path.stat().st_size:  # SQLite would take it for a new one, and delete its log
+        raise DamagedJournalError(path.parent)
+    # Even to read, SQLite makes two files beside it. Without a log, no station has it open.
+    is_read_only = not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+    return "immutable=1&mode=ro" if is_read_only and not Path(f"{path}-wal").exists() else "mode=rw"
+
+
+def _version(database: sqlite3.Connection, path: Path) -> int:
     version, application = (
         database.execute(f"PRAGMA {key}").fetchone()[0] for key in ("user_version", "application_id")
     )
@@ -93,10 +144,13 @@ def _migrate(database: sqlite3.Connection, path: Path, may_write: bool) -> None:
         raise BadInputError(
             f"{path} has journal format {version}. This release reads {len(MIGRATIONS)}. Upgrade sorter."
         )
+    return int(version)
+
+
+def _migrate(database: sqlite3.Connection, version: int) -> None:
     if version == 0:
         database.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL")
-    if may_write:
-        database.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 500000")
+    database.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 500000")
     for number, script in enumerate(MIGRATIONS[version:], version + 1):
         marks = f"PRAGMA user_version = {number}; PRAGMA application_id = {APPLICATION_ID};"
         database.executescript(f"BEGIN IMMEDIATE; {script} {marks} COMMIT")

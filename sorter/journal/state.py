@@ -15,6 +15,7 @@ import numpy as np
 from sorter.config.station import StationConfig
 from sorter.errors import BadInputError, SorterError
 from sorter.files import replacing
+from sorter.journal.folder import read_line
 from sorter.vision.camera_shift import Landmarks
 
 
@@ -45,11 +46,11 @@ class State:
 
     def token(self) -> str:
         """Made on first use, for its owner's eyes only."""
-        if not self._token_file.exists() or not self._token_file.read_bytes().strip():
+        if not self._token_file.exists() or not read_line(self._token_file):
             with replacing(self._token_file) as scratch:
                 scratch.touch(0o600)
                 scratch.write_text(secrets.token_urlsafe(18) + "\n")
-        return self._token_file.read_text(encoding="utf-8-sig").strip()
+        return read_line(self._token_file)
 
     def landmarks(self, config: StationConfig) -> Landmarks | None:
         """Those of this calibration. They are kept so that a restart cannot take a knocked camera for a true one."""

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from sorter.faults import Fault
 from sorter.records import Identification, Reason
 
+UNKNOWN_CONTENTS = ""  # in place of a product. No route has this name, so its lane must be emptied.
+
 
 class Lanes:
     def __init__(self, routes: Mapping[str, int], contents: Iterable[tuple[int, str]] = ()) -> None:
@@ -17,13 +19,17 @@ class Lanes:
 
     def reroute(self, routes: Mapping[str, int]) -> None:
         self.routes = routes
-        self._held = {
+        self.held = {
             product for product, lane in routes.items() if self.leftovers(lane) and product not in self._contents[lane]
         }
-        self.draining = sorted({routes[product] for product in self._held})
+        self.draining = sorted({routes[product] for product in self.held})
 
     def warnings(self) -> dict[Fault, str]:
-        return {Fault.LANE_DRAINING: ", ".join(f"lane {lane}" for lane in self.draining)} if self.draining else {}
+        lanes = [
+            f"lane {lane}" + " (its records were lost)" * (UNKNOWN_CONTENTS in self._contents[lane])
+            for lane in self.draining
+        ]
+        return {Fault.LANE_DRAINING: ", ".join(lanes)} if lanes else {}
 
     def contents(self) -> list[tuple[int, str]]:
         return [(lane, product) for lane, products in self._contents.items() for product in products]
@@ -38,7 +44,7 @@ class Lanes:
             return identification.reason or Reason.UNKNOWN
         if product not in self.routes:
             return Reason.NO_LANE
-        if product in self._held:
+        if product in self.held:
             return Reason.LANE_DRAINING
         self._contents[self.routes[product]].add(product)
         return self.routes[product]

@@ -3,93 +3,32 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import closing, suppress
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from typing import NamedTuple
 
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
+import structlog
 
 from sorter.config.station import MqttConfig
-from sorter.errors import BadInputError
+from sorter.errors import DeviceError, SorterError
 from sorter.faults import FAULTS, Fault
-from sorter.journal.schema import connect
+from sorter.journal.keeper import Keeper
+from sorter.journal.salvage import PUBLISHED
+from sorter.journal.schema import is_damage
+from sorter.journal.totals import lanes_in
+from sorter.service.broker import Broker
 
-BATCH, POLL_S, GRACE_S = 200, 0.2, 3.0
+BATCH, POLL_S, RETRY_S, GRACE_S = 200, 0.2, 1.0, 3.0
+
+log = structlog.get_logger()
 
 
-class Publisher:
-    """Each event is delivered at least once, and carries its record's id."""
+class Stream(NamedTuple):
+    """The events of one topic."""
 
-    def __init__(self, config: MqttConfig, folder: Path, warnings: dict[Fault, str]) -> None:
-        self._config, self._folder, self._warnings = config, folder, warnings
-        self._acknowledged: set[int] = set()
-        self._trouble = f"No connection to {config.host}, port {config.port}."
-        self._connected_s = time.monotonic()
-        self._client = client = Client(CallbackAPIVersion.VERSION2)
-        if config.user:
-            client.username_pw_set(config.user, config.password.get_secret_value() if config.password else None)
-        if config.tls:
-            client.tls_set()
-        client.reconnect_delay_set(1, 4)
-        client.on_publish = lambda _client, _data, number, *_: self._acknowledged.add(number)
-        client.on_connect = lambda _client, _data, _flags, code, _: self._on_connect(code.is_failure, str(code))
-        with suppress(sqlite3.Error, BadInputError):  # the journal writer tells of that
-            self._journal().close()
-
-    def publish(self) -> Iterator[None]:
-        self._client.connect_async(self._config.host, self._config.port, keepalive=10)
-        self._client.loop_start()
-        while True:
-            with suppress(sqlite3.Error, BadInputError), closing(self._journal()) as journal:
-                while True:
-                    yield from self._publish_batch(journal)
-            yield from self._wait()
-
-    def _journal(self) -> sqlite3.Connection:
-        """What was recorded before a station first had a broker is not sent."""
-        with connect(self._folder) as journal:
-            if journal.execute(
-                "INSERT OR IGNORE INTO notes SELECT 'published', ifnull(max(id), 0) FROM cartons"
-            ).rowcount:
-                journal.execute("UPDATE faults SET published = 2 WHERE end_s NOT NULL")
-        return journal
-
-    def _on_connect(self, has_failed: bool, cause: str) -> None:
-        self._trouble = f"The broker refuses: {cause}." if has_failed else "The connection was lost."
-
-    def _wait(self, for_s: float = POLL_S) -> Iterator[None]:
-        time.sleep(for_s)
-        yield
-        if self._client.is_connected():
-            self._connected_s = time.monotonic()
-            self._warnings.pop(Fault.NO_BROKER, None)
-        elif time.monotonic() - self._connected_s > GRACE_S:
-            self._warnings[Fault.NO_BROKER] = self._trouble
-
-    def _publish_batch(self, journal: sqlite3.Connection) -> Iterator[None]:
-        newer = "SELECT * FROM cartons WHERE id > (SELECT value FROM notes WHERE key = 'published') ORDER BY id LIMIT ?"
-        untold = "SELECT * FROM faults WHERE published < 2 AND (published = 0 OR end_s NOT NULL) ORDER BY id LIMIT ?"
-        cartons, faults = (journal.execute(query, [BATCH]).fetchall() for query in (newer, untold))
-        events = [("carton", dict(row)) for row in cartons] + [
-            ("fault", event) for row in faults for event in _fault_events(row)
-        ]
-        if not events or not self._client.is_connected():
-            yield from self._wait()
-            return
-        self._acknowledged.clear()
-        numbers = {
-            self._client.publish(f"{self._config.topic}/{kind}", json.dumps(event, ensure_ascii=False), qos=1).mid
-            for kind, event in events
-        }
-        while not numbers <= self._acknowledged:  # the client sends them again by itself after an outage
-            yield from self._wait(0.02)
-        with journal:
-            journal.executemany(
-                "UPDATE notes SET value = ? WHERE key = 'published'", [[row["id"]] for row in cartons[-1:]]
-            )
-            told = [(1 + (row["end_s"] is not None), row["id"]) for row in faults]
-            journal.executemany("UPDATE faults SET published = ? WHERE id = ?", told)
+    waiting: str  # the query for the rows that the broker has not taken yet
+    events: Callable[[sqlite3.Row], Iterable[dict[str, object]]]
+    taken: str  # the statement that marks one of those rows
 
 
 def _fault_events(row: sqlite3.Row) -> Iterator[dict[str, object]]:
@@ -98,3 +37,90 @@ def _fault_events(row: sqlite3.Row) -> Iterator[dict[str, object]]:
         yield event | {"state": "start", "end_s": None}
     if row["end_s"] is not None:
         yield event | {"state": "end", "end_s": row["end_s"]}
+
+
+def _recall_events(row: sqlite3.Row) -> Iterator[dict[str, object]]:
+    record = {key: row[key] for key in ("id", "time_s", "product", "lane", "reason")}
+    yield record | {"check_lanes": lanes_in(row["check_lanes"])}
+
+
+STREAMS = {
+    "carton": Stream(
+        f"SELECT * FROM cartons WHERE id > {PUBLISHED} ORDER BY id",
+        lambda row: [dict(row)],
+        "UPDATE notes SET value = :id WHERE key = 'published'",
+    ),
+    "recall": Stream(
+        "SELECT recalls.id AS recall, cartons.* FROM recalls CROSS JOIN cartons ON cartons.id = record_id ORDER BY 1",
+        _recall_events,
+        "DELETE FROM recalls WHERE id = :recall",
+    ),
+    "fault": Stream(
+        "SELECT * FROM faults WHERE published < 2 AND (published = 0 OR end_s NOT NULL) ORDER BY id",
+        _fault_events,
+        "UPDATE faults SET published = 1 + (:end_s NOT NULL) WHERE id = :id",
+    ),
+}
+
+
+class Publisher:
+    """Each event is delivered at least once, and carries its record's id."""
+
+    def __init__(self, config: MqttConfig, keeper: Keeper, warnings: dict[Fault, str]) -> None:
+        self._config, self._keeper, self._warnings = config, keeper, warnings
+        self._well_s = time.monotonic()
+        self._has_told_version = False
+
+    def publish(self) -> Iterator[None]:
+        while True:
+            try:
+                with closing(Broker.connect(self._config)) as broker:
+                    if not (broker.tells_refusals or self._has_told_version):
+                        self._has_told_version = True
+                        log.warning("old broker", note="MQTT 3.1.1 does not tell if its rules deny the topic.")
+                    while True:
+                        yield from self._publish_journal(broker)
+            except DeviceError as error:
+                self._note(str(error))
+                time.sleep(RETRY_S)
+                yield
+
+    def _publish_journal(self, broker: Broker) -> Iterator[None]:
+        """Until another journal takes its place. That one takes over what is still waiting."""
+        file_ids = self._keeper.file_ids
+        try:
+            with closing(self._keeper.connect()) as journal:
+                while file_ids == self._keeper.file_ids:
+                    self._publish_batch(broker, journal)
+                    yield
+        except DeviceError:
+            raise
+        except (sqlite3.Error, OSError, SorterError) as error:
+            if is_damage(error):
+                self._keeper.damaged_ids = file_ids
+            self._note(f"The journal cannot be used: {error}")
+            broker.idle(RETRY_S)
+            yield
+
+    def _publish_batch(self, broker: Broker, journal: sqlite3.Connection) -> None:
+        """A topic that is refused holds up no other."""
+        refusal, is_behind = None, False
+        for kind, stream in STREAMS.items():
+            if rows := journal.execute(f"{stream.waiting} LIMIT {BATCH}").fetchall():
+                messages = [json.dumps(event, ensure_ascii=False) for row in rows for event in stream.events(row)]
+                if refused := broker.publish(kind, messages):
+                    refusal = refusal or refused
+                else:
+                    is_behind |= len(rows) == BATCH
+                    with journal:
+                        journal.executemany(stream.taken, map(dict, rows))
+        self._note(refusal)
+        if not is_behind:
+            broker.idle(RETRY_S if refusal else POLL_S)
+
+    def _note(self, trouble: str | None) -> None:
+        if trouble is None:
+            self._well_s = time.monotonic()
+            self._warnings.pop(Fault.NO_BROKER, None)
+        elif time.monotonic() - self._well_s > GRACE_S:
+            self._warnings[Fault.NO_BROKER] = trouble

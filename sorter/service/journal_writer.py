@@ -6,55 +6,59 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import closing, suppress
 from functools import cached_property, partial
 
 from sorter.config.station import StationConfig
-from sorter.errors import BadInputError, SorterError
+from sorter.errors import SorterError
 from sorter.faults import Fault
 from sorter.journal.blackbox import SUFFIX
 from sorter.journal.capped_directory import CappedDirectory
+from sorter.journal.keeper import Keeper
 from sorter.journal.pictures import encoded, picture_name
-from sorter.journal.schema import FILE_NAME, DamagedJournalError, connect, is_damage, set_aside
 from sorter.journal.state import State
-from sorter.journal.totals import lane_contents
-from sorter.journal.writer import Entry, FaultChange, Journal
-from sorter.records import Evidence, Outcome
+from sorter.journal.writer import Entry, FaultChange, Record
+from sorter.records import Evidence, Outcome, Recall
 
 JOURNAL_S, ALIVE_S, RETRY_S = 0.05, 10.0, 1.0
 MOST_ENTRIES, MOST_AT_ONCE, MOST_PICTURES = 100_000, 500, 32
-IDS_SKIPPED = 1_000_000  # past the last reject of an earlier journal, and so past the cartons after it
 RECORDS_SHARE, REJECTS_SHARE, BLACK_BOXES_SHARE = 0.5, 0.3, 0.2  # of journal.max_mb
-FILE_FAULT_S = 30.0  # for which a picture that could not be saved stays a fault
+MISHAP_S = 30.0  # for which a lost picture, record or journal stays a fault
 
 
 class JournalWriter:
     def __init__(self, state: State, config: StationConfig, warnings: dict[Fault, str]) -> None:
-        self.recorded: deque[tuple[int, Outcome]] = deque(maxlen=MOST_ENTRIES)  # for the caller's thread to report
+        self.recorded: deque[tuple[int, Record]] = deque(maxlen=MOST_ENTRIES)  # for the caller's thread to report
+        self.recalled: deque[tuple[int, tuple[int, ...]]] = deque(maxlen=MOST_ENTRIES)  # the same: ids and lanes
         self._state, self._max_bytes, self._warnings = state, config.journal.max_mb * 1e6, warnings
+        self.keeper = Keeper(state, config, RECORDS_SHARE * self._max_bytes)
         self._entries: deque[Entry] = deque()
         self._chores: deque[Callable[[], object]] = deque()
         self._has_entries, self._has_chores, self._is_closing = (threading.Event() for _ in range(3))
-        self._file_failed = (-FILE_FAULT_S, "")
-        self._journal: Journal | None = None
-        self._lost = 0
-        self.lane_contents: list[tuple[int, str]] = []
-        try:
-            self.lane_contents = self._opened().lane_contents()
-        except (sqlite3.Error, DamagedJournalError) as error:  # the records never keep the station from starting
-            with suppress(sqlite3.Error, BadInputError), closing(connect(state.folder)) as journal:
-                self.lane_contents = lane_contents(journal)
-            self._recover(error)
+        self._mishap = (-MISHAP_S, "")
+        self._trouble = ""  # why the records wait
+        self._added = self._dropped = 0  # records, counted by the core's thread
+        self._written = self._told_lost = 0  # and by the journal's
 
     def add(self, entry: Entry) -> None:
         """A backlog keeps its records, but not their pictures."""
-        if isinstance(entry, Outcome) and (not entry.reason or len(self._entries) + len(self._chores) > MOST_PICTURES):
-            entry = entry.without_picture()
+        self.keeper.note(entry)
+        if isinstance(entry, Outcome):
+            is_behind = len(self._entries) + len(self._chores) > MOST_PICTURES
+            entry = entry if entry.reason and entry.is_final and not is_behind else entry.without_picture()
         if len(self._entries) < MOST_ENTRIES:
+            self._added += _is_record(entry)
             self._entries.append(entry)
             self._has_entries.set()
         else:
-            self._lost += isinstance(entry, Outcome) and entry.is_final
+            self._dropped += _is_record(entry)
+
+    def check_all_written(self) -> None:
+        """For when the station has stopped."""
+        if lost := self._added - self._written + self._dropped:
+            raise SorterError(
+                f"{lost} records were lost, because the journal could not be written. "
+                f"{self._trouble or 'Its disk was full or too slow.'} Check {self._state.folder} and its disk."
+            )
 
     def later(self, chore: Callable[[], object]) -> "Future[object]":
         """For slow work on files, which must not hold up the records."""
@@ -62,9 +66,10 @@ class JournalWriter:
 
         def run() -> None:
             try:
+                self.keeper.folder.check_in_place()
                 future.set_result(chore())
-            except (OSError, SorterError) as error:
-                self._file_failed = (time.monotonic(), str(error))
+            except Exception as error:  # noqa: BLE001 - no picture is worth the end of the service
+                self._mishap = (time.monotonic(), str(error))
                 future.set_exception(error)
 
         self._chores.append(run)
@@ -80,27 +85,26 @@ class JournalWriter:
         self._has_entries.set()
 
     def write_records(self) -> Iterator[None]:
-        written_s, trouble, is_last = 0.0, "", False
-        while not is_last or (self._entries and not trouble):
-            if not (self._entries or trouble or self._is_closing.is_set()):
+        written_s, is_last = -ALIVE_S, False
+        while not is_last or (self._entries and not self._trouble):
+            if not (self._entries or self._trouble or self._is_closing.is_set() or written_s < 0):
                 self._has_entries.wait(RETRY_S)
             self._has_entries.clear()
-            is_last = self._is_closing.wait(RETRY_S if trouble else JOURNAL_S)
+            is_last = self._is_closing.wait(RETRY_S if self._trouble else JOURNAL_S)
             now_s = time.monotonic()
-            if self._entries or trouble or is_last or now_s - written_s > ALIVE_S:
-                try:
+            try:
+                is_due = self._entries or self._trouble or is_last or now_s - written_s > ALIVE_S
+                if is_due or not self.keeper.is_in_place():
                     self._write(now_s)
-                    written_s, trouble = now_s, ""
-                except (sqlite3.Error, DamagedJournalError) as error:
-                    trouble = f"{error}. Records wait in memory."
-                    self._recover(error)
-            if trouble := trouble or (self._file_failed[1] if now_s - self._file_failed[0] < FILE_FAULT_S else ""):
-                self._warnings[Fault.JOURNAL] = trouble
-            else:
-                self._warnings.pop(Fault.JOURNAL, None)
+                    written_s, self._trouble = now_s, ""
+            except (sqlite3.Error, OSError, SorterError) as error:
+                self._trouble = f"{str(error).rstrip('.')}."
+                self.keeper.recover(error)
+            waiting = self._added - self._written if self._trouble else 0
+            self.keeper.note_unwritten(waiting + self._lost() - self._told_lost)
+            self._warn(now_s)
             yield
-        if self._journal:
-            self._journal.close()
+        self.keeper.close()
 
     def do_chores(self) -> Iterator[None]:
         self.later(lambda: (self._rejects, self._black_boxes))  # what earlier runs left may be over the cap already
@@ -120,40 +124,41 @@ class JournalWriter:
     def _black_boxes(self) -> CappedDirectory:
         return CappedDirectory(self._state.black_boxes, BLACK_BOXES_SHARE * self._max_bytes)
 
-    def _opened(self) -> Journal:
-        if self._journal is None:
-            is_new = not (self._state.folder / FILE_NAME).exists()
-            self._journal = Journal(self._state.folder, RECORDS_SHARE * self._max_bytes)
-            if is_new and (
-                ids := [int(path.stem) for path in self._state.rejects.glob("*.jpg") if path.stem.isdecimal()]
-            ):
-                self._journal.number_from(max(ids) + IDS_SKIPPED)
-        return self._journal
+    def _lost(self) -> int:
+        return self.keeper.lost_earlier + self._dropped
 
-    def _recover(self, error: Exception) -> None:
-        if is_damage(error):
-            if self._journal:
-                self._journal.close()
-            self._journal = None
-            with suppress(OSError):
-                self._file_failed = (
-                    time.monotonic(),
-                    f"The journal was damaged, and is now {set_aside(self._state.folder)}.",
-                )
+    def _warn(self, now_s: float) -> None:
+        try:
+            self.keeper.folder.check_in_place()
+            warning = self._mishap[1] if now_s - self._mishap[0] < MISHAP_S else ""
+        except SorterError as error:
+            warning = str(error)
+        if warning := f"{self._trouble} Records wait in memory." if self._trouble else warning:
+            self._warnings[Fault.JOURNAL] = warning
+        else:
+            self._warnings.pop(Fault.JOURNAL, None)
 
     def _write(self, now_s: float) -> None:
+        keeper, lost = self.keeper, self._lost()
         batch = [self._entries[index] for index in range(min(len(self._entries), MOST_AT_ONCE))]
-        recorded = self._opened().write(batch, now_s, time.time() - time.monotonic())
+        recorded = keeper.write(batch, now_s, time.time() - time.monotonic())
         for _ in batch:
-            self._entries.popleft()
-        for record_id, outcome in recorded:
-            if evidence := outcome.item.identification.evidence:
+            self._written += _is_record(self._entries.popleft())
+        for record_id, record in recorded:
+            if evidence := record.item.identification.evidence:
                 self.later(partial(self._keep_picture, record_id, evidence))
-            self.recorded.append((record_id, outcome.without_picture()))
-        if self._lost and not self._entries:
-            lost, self._lost = f"{self._lost} records were lost.", 0
-            self._entries += [FaultChange(Fault.JOURNAL, detail, now_s) for detail in (lost, None)]
-        self._opened().prune()
+            self.recorded.append((record_id, record.without_picture()))
+        self.recalled += keeper.take_recalled()
+        news = [keeper.news, f"{lost - self._told_lost} records were lost." * (lost > self._told_lost)]
+        if told := " ".join(filter(None, news)):
+            if Fault.JOURNAL in self._warnings or self._is_closing.is_set():  # the core would not pass it on
+                keeper.write([FaultChange(Fault.JOURNAL, told, now_s)], now_s, time.time() - time.monotonic())
+            self._mishap, self._told_lost, keeper.news = (now_s, told), lost, ""
+        keeper.prune()
 
     def _keep_picture(self, record_id: int, evidence: Evidence) -> None:
         self._rejects.put(picture_name(record_id), encoded(evidence))
+
+
+def _is_record(entry: Entry) -> bool:
+    return isinstance(entry, Recall) or (isinstance(entry, Outcome) and entry.is_final)

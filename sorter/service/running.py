@@ -8,6 +8,7 @@ import secrets
 import sys
 import threading
 import time
+import traceback
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -29,14 +30,15 @@ from sorter.errors import BadInputError, DeviceError, SorterError
 from sorter.faults import FAULTS, Effect, Fault
 from sorter.journal.blackbox import BlackBox, Circumstances, pack
 from sorter.journal.state import State
-from sorter.journal.writer import FaultChange, LaneCleared
-from sorter.records import Frame, Outcome
+from sorter.journal.writer import FaultChange, LaneCleared, Record
+from sorter.records import Frame, Outcome, Proof
 from sorter.service.faultlog import FaultLog, changes_between
 from sorter.service.journal_writer import JournalWriter
 from sorter.service.loading import load_plan
+from sorter.service.reject_rate import RejectRate
 from sorter.service.timings import Timings
 from sorter.service.workers import Workers, notify
-from sorter.station import Station, gates_for
+from sorter.station import Snapshot, Station, gates_for
 from sorter.vision.camera_shift import CameraShiftMonitor
 from sorter.vision.pipeline import FrameResult, VisionPipeline
 from sorter.vision.view import BeltView
@@ -45,7 +47,12 @@ RETRY_S, REPORT_S = 0.25, 0.1
 SHUTDOWN_S = 1.0  # to learn from the PLC what became of the cartons on their way
 CORE_TIMEOUT_S, DEVICE_TIMEOUT_S, DISK_TIMEOUT_S = 3.0, 30.0, 120.0
 BLACK_BOX_EVERY_S = 300  # for one kind of fault
+ERROR_EVERY_S = 60  # in the log
 LIVE_SETTINGS = {"routes", "model", "damage_model", "allow_strangers"}
+PLC_IN_USE = (
+    "Another station controls this PLC, so this one has not started. "
+    "Stop the other station, or correct the `[plc]` settings."
+)
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -59,6 +66,8 @@ class Service:
         self.workers = Workers()
         self.timings = Timings()
         self.counts: Counter[tuple[object, ...]] = Counter()  # by product, lane and reason
+        self.proofs: Counter[Proof | None] = Counter()
+        self.is_sorting = False
         self.last_result: FrameResult | None = None
         self.on_outcome: Callable[[Outcome], object] | None = None  # in the core's thread, with its picture
         plan, self._camera = load_plan(config), open_camera(config.camera)
@@ -67,12 +76,16 @@ class Service:
         gates, self._landmarks = gates_for(config, lambda: secrets.randbits(16)), state.landmarks(config)
         view = BeltView.measured(config.belt)
         self._shift_monitor = CameraShiftMonitor(view, self._landmarks)
-        vision, lane_contents = VisionPipeline(view, self._shift_monitor), self.journal_writer.lane_contents
-        self._station = Station(config, plan, vision, gates, time.monotonic(), lane_contents)
+        vision, keeper = VisionPipeline(view, self._shift_monitor), self.journal_writer.keeper
+        self._station = Station(config, plan, vision, gates, time.monotonic(), keeper.lane_contents, keeper.drifts)
         self._box, self._boxed_s = BlackBox(view), dict.fromkeys(Fault, -BLACK_BOX_EVERY_S * 1.0)
         self.snapshot = self._station.snapshot()  # all that other threads may read of the core
         self._results: list[FrameResult] = []
         self._station.inspection.on_result = self._results.append
+        self._errors: deque[Exception] = deque(maxlen=1)
+        self._station.inspection.on_error = self._errors.append
+        self._error_logged_s = -ERROR_EVERY_S * 1.0
+        self._reject_rate = RejectRate()
         self._frames: deque[Frame] = deque(maxlen=MOST_WAITING_FRAMES)
         self._readings: deque[Reading | DeviceError] = deque(maxlen=512)
         self._requests: deque[Callable[[], None]] = deque()
@@ -87,7 +100,7 @@ class Service:
         """Safe to call from a signal handler or another thread."""
         self.is_stopping = True
 
-    def run(self, on_record: Callable[[int, Outcome], object]) -> None:
+    def run(self, on_record: Callable[[int, Record], object]) -> None:
         """Sorts until `stop` is called or a recording ends."""
         sys.setswitchinterval(0.001)  # the longest that one thread's Python can keep another waiting
         gc.freeze()  # or each full collection would go through all that was imported, for as long as a frame lasts
@@ -99,18 +112,10 @@ class Service:
         notify("READY=1")
         log.info("ready")
 
-        def report() -> None:
-            while self._fault_changes:
-                fault_log.tell(self._fault_changes.popleft())
-            while self.journal_writer.recorded:
-                record_id, outcome = self.journal_writer.recorded.popleft()
-                self.counts[outcome.item.identification.product, outcome.lane, outcome.reason] += 1
-                on_record(record_id, outcome)
-
         try:
             while not self.is_stopping and self.workers.are_well():
                 time.sleep(REPORT_S)
-                report()
+                self._report(fault_log, on_record)
                 fault_log.tick(time.monotonic())
         finally:
             notify("STOPPING=1")
@@ -120,9 +125,15 @@ class Service:
             self.journal_writer.close()
             link.join(1)
             records.join(5)
-            with suppress(TimeoutError):
+            with suppress(TimeoutError, SorterError):
                 self.journal_writer.later(lambda: None).result(3)
-        report()
+        self._report(fault_log, on_record)
+        try:
+            self.journal_writer.check_all_written()
+        except SorterError as error:
+            if not self.workers.failure:
+                raise
+            log.error("records lost", detail=str(error))
         if self.workers.failure:
             raise self.workers.failure
 
@@ -168,6 +179,7 @@ class Service:
             loaded.append((config, load_plan(config)))
 
         with self._reloading:
+            self.journal_writer.keeper.folder.check_in_place()
             if edit:
                 edit(check)
             else:
@@ -187,10 +199,31 @@ class Service:
     def _with_override(self, config: StationConfig) -> StationConfig:
         return config.model_copy(update={"model": self.model_override or config.model})
 
+    def _report(self, fault_log: FaultLog, on_record: Callable[[int, Record], object]) -> None:
+        writer, now_s = self.journal_writer, time.monotonic()
+        while self._fault_changes:
+            fault_log.tell(self._fault_changes.popleft())
+        while writer.recorded:
+            record_id, record = writer.recorded.popleft()
+            self.counts[record.item.identification.product, record.lane, record.reason] += 1
+            self.proofs[record.verified] += 1
+            on_record(record_id, record)
+        ids_by_lanes: dict[tuple[int, ...], list[int]] = {}
+        while writer.recalled:
+            record_id, lanes = writer.recalled.popleft()
+            ids_by_lanes.setdefault(lanes, []).append(record_id)
+        for lanes, ids in ids_by_lanes.items():
+            log.warning("recall", ids=ids, check_lanes=lanes)
+        if self._errors and now_s - self._error_logged_s > ERROR_EVERY_S:
+            self._error_logged_s = now_s
+            log.error("picture failed", trace="".join(traceback.format_exception(self._errors.pop())))
+
     def _run_core(self) -> Iterator[None]:
         try:
             while not self.is_stopping:
                 self._cycle()
+                if Fault.PLC_IN_USE in self.snapshot.faults and not self.snapshot.was_connected:
+                    raise BadInputError(PLC_IN_USE)  # its exit code keeps systemd from trying again and again
                 yield
             self._station.begin_shutdown()
             deadline_s = time.monotonic() + SHUTDOWN_S
@@ -222,10 +255,11 @@ class Service:
             station.on_frame(frame)
         if camera_error := self._camera_error:
             station.on_camera_error(camera_error)
-        output = station.cycle(time.monotonic(), self.warnings.copy())
+        output = station.cycle(time.monotonic(), self.warnings.copy() | self._reject_rate.warnings(began_s))
         if self._schedule.note_cycle(output, time.monotonic()):
             self._wake_link.set()
         self.snapshot = station.snapshot()
+        self.is_sorting = _is_sorting(self.snapshot, station.lanes.held)
         now_s = time.monotonic()
         if frame:
             self.timings.frames_s.append(now_s - began_s)
@@ -236,14 +270,20 @@ class Service:
     def _hand_over(self, now_s: float, faults: dict[Fault, str]) -> None:
         """The record-keeping, which comes once the link has been woken for any command."""
         for result in self._results:
-            self._box.keep_result(result)
+            try:
+                self._box.keep_result(result)
+            except Exception as error:  # noqa: BLE001 - the black box can do without one picture
+                self._errors.append(error)
             self.last_result = result
         self._results.clear()
         for outcome in self._station.take_outcomes():
             self._box.keep_outcome(outcome)
+            self._reject_rate.add(outcome, now_s)
             self.journal_writer.add(outcome)
             if self.on_outcome:
                 self.on_outcome(outcome)
+        for finding in self._station.take_findings():  # after the outcomes, since a recall may be about them
+            self.journal_writer.add(finding)
         if faults != self._faults:
             self._note_faults(now_s, faults)
         if self._landmarks is None and (landmarks := self._shift_monitor.landmarks):
@@ -309,3 +349,13 @@ class Service:
             if self.config.relay:
                 with suppress(DeviceError):
                     link.step(Output())  # brings home any gate that is out
+
+
+def _is_sorting(snapshot: Snapshot, held_products: set[str]) -> bool:
+    """Do cartons get to their lanes, as far as the station can tell?"""
+    if snapshot.is_teaching or Fault.REJECT_RATE in snapshot.faults:
+        return False
+    if any(FAULTS[fault].effect in (Effect.STOP, Effect.REJECT_ALL) for fault in snapshot.faults):
+        return False
+    routes = snapshot.plan.routes.items()
+    return any(product not in held_products and lane not in snapshot.lanes_full for product, lane in routes)

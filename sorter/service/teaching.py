@@ -15,6 +15,7 @@ from sorter.identify.model import read_model
 from sorter.identify.selection import select
 from sorter.journal.pictures import crop_of, picture_name
 from sorter.records import Array, Identification, Outcome, Reason
+from sorter.routing.lanes import UNKNOWN_CONTENTS
 from sorter.service.running import Service
 from sorter.service.trainer import Trainer
 
@@ -28,6 +29,7 @@ class Teaching:
         self._lock = threading.RLock()
         self._product: str | None = None
         self._seen: list[Identification] = []
+        self._underway: set[int] = set()  # items that have had an outcome, and will get another
         self._last_collection: dict[str, Any] | None = None
         self._trainer = Trainer(service.state)
         self._earlier_file = service.state.models / "earlier.json"
@@ -103,16 +105,16 @@ class Teaching:
         with self._lock:
             try:
                 earlier = json.loads(self._earlier_file.read_bytes())
-            except (OSError, ValueError):
+                model = earlier["model"] and self._state.folder / earlier["model"]
+                routes = earlier["routes"] | self._service.config.routes
+            except (OSError, ValueError, RecursionError, LookupError, TypeError):
                 raise BadInputError("There is no earlier model to go back to.") from None
-            self._switch(
-                earlier["model"] and self._state.folder / earlier["model"],
-                earlier["routes"] | self._service.config.routes,
-            )
+            self._switch(model, routes)
 
     def _products_in_use(self) -> list[str]:
         """None of the shipped model's until the line has sorted some: on a real line they are only examples."""
-        is_in_use = self._service.config.model or self._service.ask(lambda station: station.lanes.contents())
+        contents = self._service.ask(lambda station: station.lanes.contents())
+        is_in_use = self._service.config.model or any(product != UNKNOWN_CONTENTS for _, product in contents)
         return self._service.snapshot.plan.products if is_in_use else []
 
     def _switch(self, model: Path | None, routes: dict[str, int]) -> None:
@@ -150,8 +152,10 @@ class Teaching:
             )
 
     def _on_outcome(self, outcome: Outcome) -> None:
-        identification = outcome.item.identification
-        is_wanted = outcome.reason is Reason.TEACHING and len(self._seen) < MOST_COLLECTED
+        """An item's first outcome counts. Its last may come only at the end of the belt, after the collecting."""
+        identification, is_first = outcome.item.identification, outcome.item.id not in self._underway
+        (self._underway.discard if outcome.is_final else self._underway.add)(outcome.item.id)
+        is_wanted = is_first and outcome.reason is Reason.TEACHING and len(self._seen) < MOST_COLLECTED
         if is_wanted and identification.evidence and identification.reason in TRUE_CROPS:
             self._seen.append(identification)
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -77,7 +78,7 @@ class Trainer:
                 trials = {name: self._tried(model, unknown_items) for name, model in models.items()}
             facts = {key: trained[key] for key in ("held_out", "held_out_named")}
             self._status = {"training": "done", "advice": [each["text"] for each in trained["advice"]]} | facts | trials
-        except (SorterError, OSError) as error:
+        except (SorterError, OSError, ValueError, sqlite3.Error) as error:
             self._status = {"training": "failed", "error": str(error)}
 
     def _add_drawn_photos(self, folder: Path, products: Sequence[str]) -> None:

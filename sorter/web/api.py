@@ -14,10 +14,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
 
 from sorter.config.edit import edit_station
 from sorter.errors import BadInputError, SorterError
-from sorter.faults import FAULTS, Effect
 from sorter.files import product_name
 from sorter.journal.pictures import picture_name
 from sorter.records import REASONS
@@ -28,11 +28,28 @@ from sorter.web.overview import TICK_S, Overview, fault_json
 
 PAGE = Path(__file__).parent / "page"
 PAGE_FILES = {"/": "index.html"} | {f"/{name}": name for name in ("page.css", "page.js", "words.js", "icon.svg")}
+MOST_LIVE_STREAMS = 128
+
+
+class LiveStream(StreamingResponse):
+    media_type = "application/x-ndjson"
+    open_count = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if LiveStream.open_count >= MOST_LIVE_STREAMS:
+            await _error(f"{MOST_LIVE_STREAMS} pages are open already. Close some.", 503)(scope, receive, send)
+            return
+        LiveStream.open_count += 1
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            LiveStream.open_count -= 1
 
 
 class Api:
     def __init__(self, service: Service, teaching: Teaching) -> None:
-        self._service, self._overview, self._metrics = service, Overview(service, teaching), Metrics(service)
+        self._service, self._overview = service, Overview(service, teaching)
+        self._metrics = Metrics(service, self._overview)
         self._message: tuple[int, asyncio.Future[bytes]] | None = None
         changes: dict[str, Callable[..., object]] = {
             "route": self._route,
@@ -50,7 +67,7 @@ class Api:
             routes=[
                 *(Route(path, partial(_page_file, name)) for path, name in PAGE_FILES.items()),
                 *(
-                    Route(f"/api/{path}", partial(_change, action), methods=["POST"])
+                    Route(f"/api/{path}", partial(self._change, action), methods=["POST"])
                     for path, action in changes.items()
                 ),
                 Route("/api/state", lambda _: JSONResponse(self._overview.state())),
@@ -74,10 +91,7 @@ class Api:
         self._service.reload(partial(edit_station, self._service.state.station_file, changes))
 
     def _health(self, _: Request) -> Response:
-        snapshot = self._service.snapshot
-        faults = snapshot.faults
-        is_sorting = all(FAULTS[fault].effect in (Effect.WARN, Effect.REJECT_SOME) for fault in faults)
-        is_sorting &= not snapshot.is_teaching
+        is_sorting, faults = self._service.is_sorting, self._service.snapshot.faults
         answer = {"sorting": is_sorting, "faults": [fault_json(*entry) for entry in faults.items()]}
         return JSONResponse(answer, 200 if is_sorting else 503)
 
@@ -88,7 +102,7 @@ class Api:
                 media_type="image/jpeg",
             )
         except OSError:
-            return JSONResponse({"error": "That record has no picture, or no longer."}, 404)
+            return _error("That record has no picture, or no longer.", 404)
 
     async def _live(self, _: Request) -> Response:
         async def lines() -> AsyncIterator[bytes]:
@@ -100,27 +114,32 @@ class Api:
                 yield await asyncio.shield(self._message[1])
                 await asyncio.sleep(TICK_S - time.monotonic() % TICK_S)
 
-        return StreamingResponse(lines(), media_type="application/x-ndjson")
+        return LiveStream(lines())
+
+    async def _change(self, action: Callable[..., Any], request: Request) -> Response:
+        """The body's keys are the action's arguments."""
+        try:
+            arguments = await request.json() if await request.body() else {}
+            if not isinstance(arguments, dict):
+                raise ValueError
+        except (ValueError, RecursionError):
+            return _error("Send a JSON object.", 400)
+        try:
+            if action != self._service.lane_cleared:  # all others use files
+                self._service.journal_writer.keeper.folder.check_in_place()
+            checked = validate_call(config={"strict": True})(action)
+            return JSONResponse({"result": await run_in_threadpool(lambda: checked(**arguments))})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            return _error(": ".join([*map(str, problem["loc"][:1]), f"{problem['msg']}."]), 400)
+        except (SorterError, OSError) as error:
+            return _error(str(error), 400 if isinstance(error, BadInputError) else 409)
 
 
 async def _page_file(name: str, _: Request) -> Response:
     return FileResponse(PAGE / name)
 
 
-async def _change(action: Callable[..., Any], request: Request) -> Response:
-    """The body's keys are the action's arguments."""
-    try:
-        arguments = await request.json() if await request.body() else {}
-        if not isinstance(arguments, dict):
-            raise ValueError
-    except ValueError:
-        return JSONResponse({"error": "Send a JSON object."}, 400)
-    try:
-        return JSONResponse(
-            {"result": await run_in_threadpool(validate_call(config={"strict": True})(action), **arguments)}
-        )
-    except ValidationError as error:
-        problem = error.errors()[0]
-        return JSONResponse({"error": f"{problem['loc'][0]}: {problem['msg']}."}, 400)
-    except (SorterError, OSError) as error:
-        return JSONResponse({"error": str(error)}, 400 if isinstance(error, BadInputError) else 409)
+def _error(message: str, status: int) -> Response:
+    """The message may quote a request, whose text may not be valid Unicode."""
+    return JSONResponse({"error": message.encode(errors="backslashreplace").decode()}, status)

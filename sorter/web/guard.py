@@ -8,6 +8,8 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from sorter.journal.folder import FOLDER_HEADER
+
 MOST_BODY_BYTES = 10_000
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
@@ -29,10 +31,10 @@ def is_loopback(host: str | None) -> bool:
 class Guard:
     """The token travels in a header, never in a cookie, so no other site can have a browser send it."""
 
-    def __init__(self, app: ASGIApp, token: str, is_local: bool, open_paths: set[str]) -> None:
+    def __init__(self, app: ASGIApp, token: str, is_local: bool, open_paths: set[str], folder_id: str = "") -> None:
         """`open_paths` are the page's own files, which say nothing about the station."""
         self._app, self._is_local, self._open_paths = app, is_local, open_paths
-        self._credentials = f"Bearer {token}".encode()
+        self._credentials, self._folder_id = f"Bearer {token}".encode(), folder_id
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -49,6 +51,8 @@ class Guard:
         is_reading, host = method in ("GET", "HEAD"), headers.get("host", "")
         if is_reading and path in self._open_paths:
             return None
+        if headers.get(FOLDER_HEADER, self._folder_id) != self._folder_id:
+            return 421, "No station is running in that folder: its page-address leads to another folder's station."
         is_own_origin = headers.get("origin", f"//{host}").partition("//")[2] == host
         if not is_own_origin or headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
             return 403, "Requests from other sites are refused."

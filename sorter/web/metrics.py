@@ -8,14 +8,16 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from sorter.faults import Fault
+from sorter.records import Proof
 from sorter.service.running import Service
+from sorter.web.overview import Overview
 
 QUANTILES = (0.5, 0.99, 0.999, 1.0)
 
 
 class Metrics(Collector):
-    def __init__(self, service: Service) -> None:
-        self._service, self._registry = service, CollectorRegistry()
+    def __init__(self, service: Service, overview: Overview) -> None:
+        self._service, self._overview, self._registry = service, overview, CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
 
@@ -32,6 +34,8 @@ class Metrics(Collector):
             faults.add_metric([fault], fault in snapshot.faults)
         timings = service.timings
         yield from (cartons, faults)
+        yield GaugeMetricFamily("sorter_sorting", "1 while cartons get to their lanes.", service.is_sorting)
+        yield from self._proof()
         yield _quantiles("sorter_frame_seconds", "The core's time for a frame, of late.", timings.frames_s)
         yield _quantiles("sorter_command_seconds", "From a frame to the PLC's accepting, of late.", timings.commands_s)
         yield CounterMetricFamily("sorter_frames", "Frames from the camera.", timings.frames)
@@ -41,6 +45,26 @@ class Metrics(Collector):
         )
         speed_m_s = snapshot.speed_mm_s / 1000
         yield GaugeMetricFamily("sorter_belt_speed_meters_per_second", "The belt's speed.", speed_m_s)
+
+    def _proof(self) -> Iterator[Metric]:
+        written = CounterMetricFamily("sorter_records", "Records, by the sensor that verified them.", labels=["proof"])
+        for proof in (*Proof, None):
+            written.add_metric([proof or "none"], self._service.proofs[proof])
+        yield written
+        if not (records := self._overview.records()):
+            return
+        for name in ("verified", "unverified"):
+            count = sum(row[name] for row in records["today"]["lane"])
+            yield GaugeMetricFamily(f"sorter_{name}_today", f"Today's {name} records, after any recall.", count)
+        lanes = GaugeMetricFamily("sorter_to_check", "Cartons of the last 24 h to look for.", labels=["lane"])
+        for row in records["to_check"]["lanes"]:
+            lanes.add_metric([str(row["lane"])], row["cartons"])
+        yield lanes
+        for key, about in (("measured", "A value as last measured."), ("setting", "Its setting at that time.")):
+            gauge = GaugeMetricFamily(f"sorter_drift_{key}", about, labels=["name"])
+            for drift in records["drift"]:
+                gauge.add_metric([drift["name"]], drift[key])
+            yield gauge
 
 
 def _quantiles(name: str, about: str, times_s: Iterable[float]) -> Metric:

@@ -1,20 +1,20 @@
 """Serves the page and the API beside a running service."""
 
 import socket
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import structlog
 
 from sorter.config.station import PageConfig
-from sorter.errors import BadInputError
+from sorter.errors import BadInputError, SorterError
 from sorter.files import replacing
 from sorter.service.running import Service
 from sorter.service.teaching import Teaching
 
 IP_FREEBIND = 15
-MOST_CONNECTIONS = 100
+MOST_CONNECTIONS = 400  # far more than the live streams, so that those never shut out a command
+PAGE_TIMEOUT_S = 120.0
 SEND_BUFFER_BYTES = 128_000  # with more, a slow client would be shown old pictures for seconds
 
 log = structlog.get_logger()
@@ -27,15 +27,17 @@ def serving(service: Service) -> Iterator[str]:
     host, port = listener.getsockname()[:2]
     own_host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     address = f"http://[{own_host}]:{port}" if ":" in own_host else f"http://{own_host}:{port}"
-    token = service.state.token()
+    token, folder = service.state.token(), service.journal_writer.keeper.folder
 
-    def serve() -> None:
+    def serve() -> Iterator[None]:
+        import asyncio
+
         import uvicorn
 
         from sorter.web.api import PAGE_FILES, Api
         from sorter.web.guard import Guard, is_loopback
 
-        app = Guard(Api(service, teaching).app, token, is_loopback(host), set(PAGE_FILES))
+        app = Guard(Api(service, teaching).app, token, is_loopback(host), set(PAGE_FILES), folder.id)
         config = uvicorn.Config(
             app,
             lifespan="off",
@@ -45,19 +47,26 @@ def serving(service: Service) -> Iterator[str]:
             log_level="critical",
             limit_concurrency=MOST_CONNECTIONS,
         )
-        uvicorn.Server(config).run([listener])
+        loop = asyncio.new_event_loop()
+        server = loop.create_task(uvicorn.Server(config).serve([listener]))
+        while not server.done():
+            loop.run_until_complete(asyncio.wait([server], timeout=PAGE_TIMEOUT_S / 4))
+            yield
+        raise SorterError(f"The page's server has ended ({server.exception()!r}). Start the station again.")
 
     with (
         suppress(BadInputError, OSError),
         replacing(service.state.address_file) as scratch,
     ):  # a full disk must not stop us
         scratch.write_text(address + "\n")
-    threading.Thread(target=serve, name="page", daemon=True).start()
+    service.workers.start("page", serve, PAGE_TIMEOUT_S)
     try:
         yield address
     finally:
         teaching.close()
-        service.state.address_file.unlink(missing_ok=True)
+        with suppress(SorterError, OSError):
+            folder.check_in_place()
+            service.state.address_file.unlink()
 
 
 def _listen(page: PageConfig) -> socket.socket:

@@ -11,6 +11,9 @@ const number = (value) => value.toLocaleString(language);
 const percent = (part, whole) => `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
 const reasonName = (reason) => (language === "zh" ? REASONS_ZH[reason][0] : reason.replaceAll("_", " "));
 
+const detailOf = (detail) => (/^lane \d+(, lane \d+)*$/.test(detail) ? detail.replace(/lane (\d+)/g, (_, lane) => say("lane", lane))
+  : detail.replace(/^mostly (\w+)$/, (_, reason) => say("mostly", reasonName(reason))));
+
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children.filter((child) => child || child === 0));
@@ -64,7 +67,9 @@ async function listen() {
     const first = await ask("reasons", { signal: hangUp.signal });
     if (first.status === 401) return "locked";
     reasons = await first.json();
-    const reader = (await ask("live", { signal: hangUp.signal })).body.pipeThrough(new TextDecoderStream()).getReader();
+    const live = await ask("live", { signal: hangUp.signal });
+    if (live.status === 503) return "busy";
+    const reader = live.body.pipeThrough(new TextDecoderStream()).getReader();
     for (let rest = "", read; !(read = await reader.read()).done; ) {
       if (document.hidden) return "connecting"; // a browser has few connections to spare
       const lines = (rest + read.value).split("\n");
@@ -100,13 +105,15 @@ async function keepListening() {
 function show() {
   const severities = state?.faults.map((fault) => fault.severity) ?? [];
   const status = link !== "open" ? link
-    : ["stop", "reject_all"].find((each) => severities.includes(each)) ?? (state.teaching.collecting ? "teaching" : "sorting");
+    : ["stop", "reject_all"].find((each) => severities.includes(each)) ?? (state.teaching.collecting ? "teaching" : state.sorting ? "sorting"
+      : state.faults.some(({ fault }) => fault === "reject_rate") ? "reject_most" : "reject_all");
   document.body.dataset.status = status;
   fill("status", status, () => [say(status)]);
   $("speed").textContent = link === "open" ? `${(Math.abs(state.speed_mm_s) / 1000).toFixed(1)} m/s` : "";
   showAlerts();
   if (!state?.today) return;
   showFigures();
+  showDoubts();
   showProducts();
   showRejects();
   showTeaching();
@@ -122,7 +129,7 @@ function showAlerts() {
   fill("alerts", [faults, draining, collecting, seen], () => [
     ...faults.map(({ fault, severity, problem, remedy, detail }) =>
       alert(severity, ...(language === "zh" ? FAULTS_ZH[fault] : [problem, remedy]),
-        ...(fault === "lane_draining" ? ["", ...draining.map(confirm)] : [detail.replace(/^lane (\d+)$/, (_, lane) => say("lane", lane))]))),
+        ...(fault === "lane_draining" ? ["", ...draining.map(confirm)] : [detailOf(detail)]))),
     collecting && alert("teaching", say("collecting", collecting, seen), say("collectingRemedy")),
   ]);
 }
@@ -133,6 +140,8 @@ function showFigures() {
   $("sorted").textContent = number(sum("sorted"));
   $("rejected").textContent = number(sum("rejected"));
   $("share").textContent = percent(sum("rejected"), sum("cartons"));
+  $("verified").textContent = number(sum("verified"));
+  $("unverified").textContent = say("unverified", number(sum("unverified")));
   const bars = (name, values, least, format) => {
     const top = Math.max(...values);
     $(`${name}-top`).textContent = say("peak", format(top));
@@ -140,6 +149,16 @@ function showFigures() {
   };
   bars("rate", state.trend.map(([cartons]) => cartons), 1, number);
   bars("reject", state.trend.map(([cartons, rejects]) => rejects / (cartons || 1)), 0.1, (share) => percent(share, 1));
+}
+
+function showDoubts() {
+  const { cartons, lanes, records } = state.to_check, row = (tag, ...cells) => make("tr", {}, ...cells.map((cell) => make(tag, {}, cell)));
+  $("doubts").hidden = !cartons;
+  $("to-check-title").textContent = say("toCheck", number(cartons), lanes.map(({ lane }) => lane).join(", "));
+  fill("to-check", records, () => [make("table", {}, row("th", ...["record", "seenAt", "seenAs", "recordedAs", "lookIn"].map((word) => say(word))),
+    ...records.map(({ id, time_s, product, lane, check_lanes }) =>
+      row("td", id, new Date(1000 * time_s).toLocaleString(language, { hourCycle: "h23" }), product ?? "–",
+        lane ? say("lane", lane) : say("noLane"), check_lanes.join(", "))))]);
 }
 
 function showProducts() {
