@@ -109,6 +109,15 @@ class Evidence(NamedTuple):
     differences: list[Array]
 
 
+class ItemBox(NamedTuple):
+    """Where an item was found in one look, in mm from the middle of the view."""
+
+    id: int
+    along_mm: tuple[float, float]  # its back and its front
+    across_mm: tuple[float, float]
+    sure_ends: tuple[bool, bool]  # is each of those its true end?
+
+
 class Obstacle(NamedTuple):
     span: Span
     item_id: int | None = None  # None for belt that was not seen

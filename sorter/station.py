@@ -198,7 +198,7 @@ class Station:
                 held_for = Reason.CAMERA_FAULT
                 self._interlock.recall_view(held_for)
             if self.vision.position is position:  # it was looked at
-                self.belt.compare(frame, not self.vision.camera_fault, self.vision.item_ends)
+                self.belt.compare(frame, not self.vision.camera_fault, self.vision.item_boxes)
                 self._heed_belt(now_s)
                 self._verifier.note_obstacles(self.vision.obstacles)
             for item in items:

@@ -1,6 +1,6 @@
 """Measures the belt's travel between two looks, for the monitor: from the belt's grain, or else from its items."""
 
-from collections.abc import Mapping
+from bisect import bisect
 from typing import NamedTuple
 
 import cv2
@@ -8,14 +8,12 @@ import numpy as np
 
 from sorter.belt import limits
 from sorter.belt.picture import peak
-from sorter.records import Array
+from sorter.records import Array, ItemBox
 from sorter.vision.view import BeltView, sample
 
 BANDS, LINES_IN_A_BAND, POINTS = 12, 3, 512  # a band is wide enough to stay on the same grain if the camera sways
 SHIFTS = np.arange(-100, 380)  # in points: a fifth of the view back, and 0.7 of it forward
 SMALLEST_SHIFT = 3
-
-Ends = Mapping[tuple[int, int], float]  # by item and side: where each end that shows is, in the view
 
 
 class Travel(NamedTuple):
@@ -28,14 +26,20 @@ class GrainGauge:
         along_mm, point_mm = np.linspace(-0.48 * view.length_mm, 0.48 * view.length_mm, POINTS, retstep=True)
         self._point_mm = float(point_mm)
         within_mm = (np.arange(LINES_IN_A_BAND) - LINES_IN_A_BAND // 2) * self._point_mm
-        across_mm = np.add.outer(np.linspace(-0.44, 0.44, BANDS) * view.width_mm, within_mm).ravel()
+        bands_mm = np.linspace(-0.44, 0.44, BANDS) * view.width_mm
+        self._along_mm, self._bands_mm = along_mm.tolist(), bands_mm.tolist()
+        across_mm = np.add.outer(bands_mm, within_mm).ravel()
         self._points_px = view.to_px(np.dstack(np.meshgrid(along_mm, across_mm)))
 
-    def read(self, frame_bgr: Array) -> Array:
-        """The spectrum of each band's fine detail, where it has the belt's colour. A carton's top runs too fast."""
+    def read(self, frame_bgr: Array, items: list[ItemBox]) -> Array:
+        """The spectrum of each band's fine detail, where it shows bare belt. A carton's top runs too fast."""
         bands_bgr = cv2.resize(sample(frame_bgr, self._points_px), (POINTS, BANDS), interpolation=cv2.INTER_AREA)
         belt_bgr = np.sort(bands_bgr[:, ::16].reshape(-1, 3), axis=0)[BANDS * POINTS // 32]
         is_belt = cv2.inRange(cv2.blur(bands_bgr, (9, 1)), 0.65 * belt_bgr - 4, 1.35 * belt_bgr + 4)
+        for item in items:
+            first, last = (bisect(self._along_mm, mm) for mm in item.along_mm)
+            left, right = (bisect(self._bands_mm, mm) for mm in item.across_mm)
+            is_belt[left:right, first:last] = 0
         grey = cv2.cvtColor(bands_bgr, cv2.COLOR_BGR2GRAY).astype(np.float32)
         detail = grey - cv2.blur(grey, (9, 1))
         detail = np.clip(detail - np.sort(detail, axis=0)[BANDS // 2], -6, 6)  # less hinges, which look all alike
@@ -57,9 +61,15 @@ class GrainGauge:
         return shift * self._point_mm if is_clear and rival < limits.RIVAL_SHARE * height else None
 
 
-def item_travel(before: Ends, now: Ends, counted_mm: float, view: BeltView) -> Travel | None:
+def item_travel(before: list[ItemBox], now: list[ItemBox], counted_mm: float, view: BeltView) -> Travel | None:
     """By the end that agrees best with the encoder, since an outline can be poor. A top may outrun the belt."""
-    advances_mm = [x_mm - before[end] for end, x_mm in now.items() if end in before]
+    advances_mm = [
+        new.along_mm[end] - old.along_mm[end]
+        for old in before
+        for new in now
+        for end in (0, 1)
+        if old.id == new.id and old.sure_ends[end] and new.sure_ends[end]
+    ]
     if len(advances_mm) < 2:
         return None
     middle = 1 - view.parallax / 2

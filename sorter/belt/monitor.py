@@ -13,9 +13,9 @@ from typing import NamedTuple
 from sorter.belt import limits
 from sorter.belt.delay import Step, fit_delay
 from sorter.belt.encoder import EncoderOdometer
-from sorter.belt.gauge import Ends, GrainGauge, Travel, item_travel
+from sorter.belt.gauge import GrainGauge, Travel, item_travel
 from sorter.belt.scale import Comparison, ScaleGauge
-from sorter.records import Array
+from sorter.records import Array, ItemBox
 from sorter.vision.view import BeltView
 
 
@@ -28,7 +28,7 @@ class Mismatch(Enum):
 class Look(NamedTuple):
     stamp_s: float
     grain: Array
-    ends: Ends
+    items: list[ItemBox]
 
 
 class Evidence(NamedTuple):
@@ -76,7 +76,7 @@ class BeltMonitor:
         self._look, self._episode, self.is_in_doubt = None, [], False
         self._errors_mm.clear()
 
-    def see(self, frame_bgr: Array, stamp_s: float, item_ends: Callable[[], Ends] = dict) -> Mismatch | None:
+    def see(self, frame_bgr: Array, stamp_s: float, item_boxes: Callable[[], list[ItemBox]] = list) -> Mismatch | None:
         """Give it a frame at least every tenth of the view, and ten a second. It reads only those that it needs."""
         speed_mm_s, before = self._encoder.speed_mm_s, self._look
         self._top_mm_s = max(self._top_mm_s, speed_mm_s)
@@ -91,12 +91,19 @@ class BeltMonitor:
         mismatch = None
         step_mm = (limits.STEP_VIEWS if self.scale.has_grain else limits.SHORT_STEP_VIEWS) * self._view.length_mm
         if counted_mm is None or is_changing or abs(counted_mm) >= step_mm or not speed_mm_s:
-            self._look = Look(stamp_s, self._gauge.read(frame_bgr), item_ends())
+            items = item_boxes()
+            self._look = Look(stamp_s, self._gauge.read(frame_bgr, items), items)
             if before and counted_mm is not None and (is_changing or speed_mm_s):
                 mismatch = self._compare(before, self._look, counted_mm, is_changing)
-        if self._episode and (not is_changing or stamp_s - self._episode[0].from_s > limits.LONGEST_EPISODE_S):
-            return self._explain() or mismatch
-        return mismatch
+        return (
+            self._explain() if self._episode and self._has_episode_ended(stamp_s, is_changing) else None
+        ) or mismatch
+
+    def _has_episode_ended(self, stamp_s: float, is_changing: bool) -> bool:
+        """Its steps are of use only once it is known whether the belt has grain."""
+        is_known = self.scale.is_decided or self.is_in_doubt or not self._encoder.speed_mm_s
+        lasted_s = stamp_s - self._episode[0].from_s
+        return (is_known and (not is_changing or lasted_s > limits.EPISODE_S)) or lasted_s > limits.LONGEST_EPISODE_S
 
     def _counted_mm(self, from_s: float, until_s: float) -> float | None:
         first_mm, last_mm = (self._encoder.position_mm(stamp_s - self.delay_s) for stamp_s in (from_s, until_s))
@@ -109,7 +116,7 @@ class BeltMonitor:
             scale.add(None if grain_mm is None else Comparison(*stamps_s, grain_mm, counted_mm), not is_changing)
         expected_mm = counted_mm * (scale.ratio if scale.has_grain else 1)
         by_grain = None if grain_mm is None else Travel(grain_mm)
-        by_items = item_travel(before.ends, now.ends, expected_mm, self._view)
+        by_items = item_travel(before.items, now.items, expected_mm, self._view)
         if not is_uneven:  # a belt has inertia, so what no recent speed explains is a false match, or a push
             by_grain, by_items = (
                 self._if_plausible(each, now.stamp_s - before.stamp_s) for each in (by_grain, by_items)

@@ -13,12 +13,11 @@ from enum import Enum, auto
 from sorter.belt import limits
 from sorter.belt.encoder import EncoderOdometer, counts_between
 from sorter.belt.estimate import PositionEstimator
-from sorter.belt.gauge import Ends
 from sorter.belt.limits import LONGEST_GAP_S
 from sorter.belt.monitor import BeltMonitor, Mismatch
 from sorter.belt.picture import PictureOdometer
 from sorter.belt.stall import StallMonitor
-from sorter.records import Frame, Position, PositionState
+from sorter.records import Frame, ItemBox, Position, PositionState
 from sorter.vision.view import BeltView
 
 
@@ -104,13 +103,13 @@ class BeltPosition:
             self._count_grain(self._grain, self._exposed(frame))
         self._waiting.append(frame)
 
-    def compare(self, frame: Frame, is_usable: bool, item_ends: Callable[[], Ends]) -> None:
+    def compare(self, frame: Frame, is_usable: bool, item_boxes: Callable[[], list[ItemBox]]) -> None:
         """Checks the encoder against the frame that was placed last."""
         monitor = self.monitor
         if not (self.is_compared and is_usable and self.is_counted):
             monitor.interrupt()
             return
-        if mismatch := monitor.see(frame.image_bgr, frame.time_s + monitor.delay_s, item_ends):
+        if mismatch := monitor.see(frame.image_bgr, frame.time_s + monitor.delay_s, item_boxes):
             self._events.append(EVENT_FOR[mismatch])
         later_s = 0 if monitor.measured_delay_s is None else monitor.measured_delay_s - monitor.delay_s
         if abs(later_s) * self._top_mm_s > limits.SAME_DELAY_VIEWS * self._view_mm:

@@ -22,14 +22,19 @@ class ScaleGauge:
         self.ratio = 1.0  # the best guess at the picture's travel over the encoder's
         self.readings = 0
         self.has_grain = False  # rollers, hinges and cartons' tops match now and then, but not time after time
-        self._view_mm = view_mm
+        self._view_mm, self._steps = view_mm, 0
         self._run: deque[Comparison] = deque(maxlen=limits.GRAIN_RUN_STEPS)  # in a row
         self._agreed: deque[bool] = deque(maxlen=limits.GRAIN_MEMORY_STEPS)
         self._steady: deque[Comparison] = deque(maxlen=limits.SCALE_STEPS)
 
+    @property
+    def is_decided(self) -> bool:
+        return self.has_grain or self._steps > limits.GRAIN_MEMORY_STEPS
+
     def add(self, step: Comparison | None, is_steady: bool) -> None:
         """None for a step on which the grain found no match."""
-        if step:
+        self._steps += 1
+        if step and step.seen_mm > limits.LEAST_RATIO * step.counted_mm:
             self._run.append(step)
         else:
             self._run.clear()

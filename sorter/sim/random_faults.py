@@ -50,7 +50,7 @@ def faulty_line(seed: int, cartons: int) -> Table:
     unfit = ONLY_ON_A_PLC * (scenario.plc.kind != "plc") + PAST_THE_CAMERA * (not (gates.sensors or gates.end_eye))
     unfit += ("slow_gate",) * (not gates.sensors)
     kinds = [kind for kind in NEEDS if kind not in unfit]
-    for _ in range(max(1, cartons // 30)):
+    for _ in range(max(1, cartons // 16)):
         carton = dice.whole(2, LAST_FAULT_SHARE * cartons)
         for _ in range(dice.whole(1, 3)):
             kind = dice.pick(dict.fromkeys(kinds, 1 / len(kinds)))

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sorter.faults import Fault
-from sorter.records import Array, Frame, Identification, Obstacle, Position, PositionState, TrackedItem
+from sorter.records import Array, Frame, Identification, ItemBox, Obstacle, Position, PositionState, TrackedItem
 from sorter.vision.belt_model import BeltModel
 from sorter.vision.crop import Crop, Scene
 from sorter.vision.cropping import Cropper
@@ -57,18 +57,8 @@ class VisionPipeline:
         """As of the last look. Until the belt is learned, it may."""
         return self._belt is None or bool(self.tracker.seen())
 
-    def item_ends(self) -> dict[tuple[int, int], float]:
-        """Where each back and front that shows was found in the last look, by item and side."""
-        return {
-            (track.id, side): x_mm
-            for track in self.tracker.just_seen()
-            if track.is_sure and track.has_ridden and not track.detection.is_faint
-            for side, x_mm, shows in (
-                (0, track.detection.back_mm, track.detection.shows_back),
-                (1, track.detection.front_mm, track.detection.shows_front),
-            )
-            if shows
-        }
+    def item_boxes(self) -> list[ItemBox]:
+        return [track.box() for track in self.tracker.just_seen()]
 
     def warnings(self) -> dict[Fault, str]:
         present = {

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from sorter.config.station import NEAR_AXIS
-from sorter.records import Array, Identification, Obstacle, Reason, Span, TrackedItem
+from sorter.records import Array, Identification, ItemBox, Obstacle, Reason, Span, TrackedItem
 from sorter.vision import limits
 from sorter.vision.crop import Scene
 from sorter.vision.detection import Detection
@@ -142,6 +142,12 @@ class Track:
         reasons = {Reason.TOUCHING: self.is_touching, Reason.MOVED: self.has_moved, Reason.NO_VIEW: is_unseen}
         reason = next((reason for reason, holds in reasons.items() if holds), None)
         return TrackedItem(self.id, self.span, Identification(None, reason), self.time_s, has_crossed, self.sides_mm())
+
+    def box(self) -> ItemBox:
+        found, sides_mm = self.detection, self.detection.hull_mm[:, 1].tolist()
+        is_sure = self.is_sure and self.has_ridden and not found.is_faint
+        sure_ends = is_sure and found.shows_back, is_sure and found.shows_front
+        return ItemBox(self.id, (found.back_mm, found.front_mm), (min(sides_mm), max(sides_mm)), sure_ends)
 
     def sides_mm(self) -> tuple[float, float]:
         """The long and the short side."""
