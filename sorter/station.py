@@ -80,6 +80,10 @@ class Station:
         """Has every command had its answer?"""
         return self._gates.is_idle
 
+    @property
+    def eye_shifts_mm(self) -> dict[int, int]:
+        return self._verifier.gate_eyes.shifts_mm
+
     def snapshot(self) -> Snapshot:
         return Snapshot(
             faults=MappingProxyType(dict(self.faults)),
