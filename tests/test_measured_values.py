@@ -2,9 +2,12 @@
 
 import json
 import shutil
+import threading
+import time
 
+import numpy as np
 import pytest
-from helpers import ROOT, json_lines, refusal, sorter
+from helpers import ROOT, json_lines, refusal, sorter, until
 
 from sorter.calibration.marks import marks_after
 from sorter.config.edit import edit_station
@@ -99,3 +102,78 @@ def test_the_test_fire_times_the_gates_and_doubts_a_quick_stroke(rig):
     edit_station(station.path, {"gates": {0: {"stroke_ms": 300}}})
     assert findings_of("calibrate", "fire", "-c", station.path)["lane 1"]["level"] == "ok"
     assert load_station(station.path).gates[0].return_ms == pytest.approx(300, abs=20)
+
+
+def levels(findings, *names):
+    return [findings[name]["level"] for name in names]
+
+
+@pytest.mark.parametrize("share", [0.97, 1.01])
+def test_check_fails_on_a_wrong_encoder_scale_and_says_when_it_could_not_tell(rig, share):
+    station = rig(cartons=40, settings={"belt": {"counts_per_mm": 4 * share}})
+    if share < 1:
+        standing = findings_of("check", "-c", station.path, "--seconds", 1)
+        assert all("NOT checked" in standing[name]["text"] for name in ("encoder", "camera delay"))
+    start(station)
+    found = findings_of("check", "-c", station.path)["encoder"]
+    assert (found["level"], found["scale_error"]) == ("fail", pytest.approx(share - 1, abs=0.004))
+
+
+@pytest.mark.parametrize(("setting_ms", "level"), [(80, "ok"), (10, "fail")])
+def test_check_measures_the_delay_as_the_belt_starts(rig, setting_ms, level):
+    late = {"delay_ms": 80, "frames_per_s": 12}  # the simulator sends one frame at a time
+    station = rig(cartons=40, camera=late, belt={"speed_mm_s": 700}, settings={"camera": {"delay_ms": setting_ms}})
+    threading.Thread(target=lambda: start_when_watched(station), daemon=True).start()
+    found = findings_of("check", "-c", station.path, "--seconds", 4)
+    assert levels(found, "encoder", "camera delay") == ["ok", level]
+    assert found["camera delay"]["delay_ms"] == pytest.approx(80, abs=20)
+
+
+def start_when_watched(station):
+    until(lambda: station.server._frame_at_s)
+    time.sleep(0.7)
+    start(station)
+
+
+def test_check_fails_on_guesses_no_delay_and_no_proof_and_warns_of_no_landmarks(rig, tmp_path):
+    station = rig()
+    for number in range(45):
+        write_picture(tmp_path / "frames" / f"{number}.png", np.full((1024, 1280, 3), 90 + number % 2, np.uint8))
+    shutil.copy(RELEASED, station.path)
+    edit_station(station.path, {"camera": {"source": "frames"}, "plc": {"port": station.server.plc_port}})
+    found = findings_of("check", "-c", station.path)
+    assert levels(found, "settings", "camera delay", "proof", "landmarks") == ["fail", "fail", "fail", "warn"]
+    assert found["landmarks"]["landmarks"] == 0
+    edit_station(station.path, {"version": 2, "allow_unverified": True, "camera": {"delay_ms": 40}})
+    assert levels(findings_of("check", "-c", station.path), "settings", "camera delay", "proof") == [
+        "ok",
+        "warn",
+        "warn",
+    ]
+
+
+def test_check_warns_of_an_end_eye_that_cannot_stop_the_belt(rig):
+    station = rig("relay", gates={"end_eye": True}, settings={"relay": {"stop_coil": None}})
+    found = findings_of("check", "-c", station.path, "--seconds", 1)["proof"]
+    assert (found["level"], "relay.stop_coil" in found["text"]) == ("warn", True)
+
+
+def test_check_finds_another_station_a_slow_gate_and_what_the_last_run_measured(rig, tmp_path):
+    gate = {"lane": 1, "from_camera_mm": 1500, "length_mm": 100, "stroke_ms": 60, "return_ms": 60}
+    slower = {"count": 1, "sensors": True, "return_ms": 100}
+    station = rig(cartons=100, gates=slower, settings={"gates": [gate]}).start()
+    until(lambda: station.rows("SELECT * FROM drift WHERE name = 'gates.1.return_ms'"))
+    (tmp_path / "other").mkdir()
+    other = findings_of("check", "-c", shutil.copy(station.path, tmp_path / "other"), "--seconds", 1)
+    assert (other["plc"]["level"], other["plc"]["fault"]) == ("fail", "plc_in_use")
+    station.stop()
+    found = findings_of("check", "-c", station.path)
+    assert levels(found, "plc", "proof", "landmarks", "gate times", "last run") == ["ok", "ok", "ok", "fail", "warn"]
+
+
+def test_check_fails_on_a_gate_that_is_elsewhere(rig):
+    gate = {"lane": 1, "from_camera_mm": 1400, "length_mm": 100, "stroke_ms": 60, "return_ms": 60}
+    station = rig(cartons=100, gates={"count": 1, "sensors": True}, settings={"gates": [gate]})
+    start(station)
+    found = findings_of("check", "-c", station.path, "--seconds", 6)["gate distances"]
+    assert (found["level"], "not 1400" in found["text"]) == ("fail", True)

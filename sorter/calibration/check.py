@@ -1,22 +1,33 @@
 """Works out whether a line can be sorted at all, from its station file and its live devices. It moves no gate."""
 
-from collections.abc import Callable, Iterator
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from sorter.calibration.finding import Finding, judged
+from sorter.calibration.marks import remedy_for
 from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
-from sorter.calibration.scale import ScaleCheck
+from sorter.calibration.proof import proof_finding
+from sorter.calibration.watch import Watch, drifts_of, last_run_findings
+from sorter.config.devices import is_simulated
 from sorter.config.station import GateConfig, StationConfig
 from sorter.control.budget import Delays, position_errors_mm
 from sorter.control.diagnosis import link_fault, stop_faults
-from sorter.errors import SorterError
-from sorter.faults import FAULTS
-from sorter.records import Frame
+from sorter.control.selfcheck import DELAY
+from sorter.errors import DeviceError, SorterError
+from sorter.faults import FAULTS, Fault
+from sorter.journal.schema import connect
+from sorter.journal.totals import last_drifts
+from sorter.records import Drift
+from sorter.routing.plan import SortPlan
 from sorter.vision.camera_shift import CameraShiftMonitor, Landmarks
 from sorter.vision.view import BeltView
 
-WATCH_S = 2.0
+LONGEST_WAIT_S = 30  # beyond the time asked for, while a slow belt has yet to show its scale
 DECIDING_MS = 20  # allowed for the frame that settles a carton
 # These are shares of the view's length.
 SEEN_AHEAD, LONGEST_CARTON, USUAL_CARTON, SHORTEST_CARTON = 0.35, 0.85, 0.4, 0.2
@@ -33,18 +44,26 @@ class Measured:
     speed_mm_s: float = 0.0
 
 
-def check_station(config: StationConfig, landmarks: Landmarks | None) -> Iterator[Finding]:
-    view, measured = BeltView.measured(config.belt), Measured()
+def check_station(
+    config: StationConfig, plan: SortPlan, landmarks: Landmarks | None, stored: Sequence[Drift], for_s: float
+) -> Iterator[Finding]:
+    view, measured, drifts = BeltView.measured(config.belt), Measured(), drifts_of(config, stored)
+    shift_monitor = CameraShiftMonitor(view, landmarks if landmarks and len(landmarks.patches) else None)
+    yield _settings(config)
+    yield from last_run_findings(config, view, drifts)
     with probing_plc(config) as probe:
-        scale = ScaleCheck(view)
-
-        def on_frame(frame: Frame) -> None:
-            time_s = frame.time_s - config.camera.delay_ms / 1000
-            scale.add(frame.image_bgr, probe.odometer(config.belt.counts_per_mm).position_mm(time_s))
-
-        yield _camera(config, CameraShiftMonitor(view, landmarks), view, measured, on_frame)
+        with suppress(DeviceError):  # its finding comes below
+            _ = config.relay and probe.last  # a module is silent while its fail-safe is tried
+        watch = Watch(config, plan, view, probe)
+        yield _camera(config, shift_monitor, view, measured, watch, for_s)
+        if measured.frame_s:
+            yield _landmarks(shift_monitor)
         yield from _plc(config, probe, measured)
-        yield from scale.findings()
+        if measured.exchange_s:
+            sensors = probe.readings[-1].status.sensors
+            yield proof_finding(config, sensors)
+            is_delay_known = config.camera.delay_ms > 0 or any(each.name == DELAY for each in drifts)
+            yield from watch.findings(sensors, is_delay_known and DELAY not in config.guessed_settings)
     speed_mm_s = max(measured.speed_mm_s, config.belt.top_speed_mm_s or 0)
     if speed_mm_s < 10:
         yield Finding("speed", "fail", "The belt's speed is not known. Run the belt, or set belt.top_speed_mm_s.")
@@ -53,21 +72,53 @@ def check_station(config: StationConfig, landmarks: Landmarks | None) -> Iterato
     yield from Line(config, measured, speed_mm_s, view).findings()
 
 
+def stored_drifts(folder: Path) -> list[Drift]:
+    """Empty if the station has not run, or its journal is of an older release or damaged."""
+    with suppress(SorterError, sqlite3.Error), closing(connect(folder)) as journal:
+        return last_drifts(journal)
+    return []
+
+
+def _settings(config: StationConfig) -> Finding:
+    names = config.marked_settings
+    values: dict[str, object] = {"unmeasured": names}
+    if not names:
+        return Finding("settings", "ok", "None is left from the template.", values)
+    if is_simulated(config.camera.source):
+        text = f"These are true only of `sorter simulate standard`: {', '.join(names)}."
+        return Finding("settings", "warn", text, values)
+    text = f"No gate fires, as these were neither measured nor entered: {', '.join(names)}. {remedy_for(names)}"
+    return Finding("settings", "fail", f"{text} A version 1 file has no such list: change its version to 2.", values)
+
+
+def _landmarks(shift_monitor: CameraShiftMonitor) -> Finding:
+    if shift_monitor.landmarks is None:
+        return Finding("landmarks", "warn", "They were NOT checked, as too few frames came. Give more --seconds.")
+    if not (count := len(shift_monitor.landmarks.patches)):
+        return Finding("landmarks", "warn", " ".join(FAULTS[Fault.NO_LANDMARKS][1:]), {"landmarks": 0})
+    return Finding("landmarks", "ok", f"{count} places beside the belt would show a knock.", {"landmarks": count})
+
+
 def _camera(
     config: StationConfig,
     shift_monitor: CameraShiftMonitor,
     view: BeltView,
     measured: Measured,
-    on_frame: Callable[[Frame], None],
+    watch: Watch,
+    for_s: float,
 ) -> Finding:
-    times_s, uncertainties_s, trouble = [], [], None
+    times_s, uncertainties_s, trouble, until_s = [], [], None, 0.0
     try:
-        for frame in frames_for(config, WATCH_S):
+        for frame in frames_for(config, for_s + LONGEST_WAIT_S):
+            until_s = until_s or time.monotonic() + for_s
             view.check_fits(frame.image_bgr)
-            on_frame(frame)
+            watch.see(frame)
             times_s.append(frame.time_s)
             uncertainties_s.append(frame.uncertainty_s)
-            trouble = shift_monitor.landmarks and shift_monitor.check(frame.image_bgr, 0)
+            # As if the belt ran a view a second, so that landmarks are found beside a standing belt too.
+            trouble = shift_monitor.check(frame.image_bgr, frame.time_s * view.length_mm)
+            if time.monotonic() > until_s and not watch.awaits_scale:
+                break
     except SorterError as error:
         return Finding("camera", "fail", str(error))
     if len(times_s) < 2:
@@ -88,6 +139,7 @@ def _plc(config: StationConfig, probe: PlcProbe, measured: Measured) -> Iterator
         status = probe.last.status
         for _ in range(20):
             last = probe.last.status
+        is_in_use = probe.has_other_station()
     except SorterError as error:
         fault = link_fault(error)
         yield Finding("plc", "fail", f"{FAULTS[fault].problem} {error} {FAULTS[fault].remedy}", {"fault": str(fault)})
@@ -98,6 +150,8 @@ def _plc(config: StationConfig, probe: PlcProbe, measured: Measured) -> Iterator
     text = f"It answers in {1000 * measured.exchange_s:.1f} ms."
     if last.clock_ms == status.clock_ms:
         yield Finding("plc", "fail", f"{text} But its clock stands still. Put the PLC into run.")
+    elif is_in_use:
+        yield Finding("plc", "fail", " ".join([text, *FAULTS[Fault.PLC_IN_USE][1:]]), {"fault": str(Fault.PLC_IN_USE)})
     elif odometer.speed_mm_s < -10:
         yield Finding("plc", "fail", f"{text} But its encoder counts down. Swap the encoder's channels A and B.")
     else:

@@ -11,13 +11,13 @@ from sorter.calibration.probe import TIMEOUT_S, PlcProbe, probing_plc
 from sorter.config.station import GateConfig, StationConfig
 from sorter.control.gates import Output, Reading, Report
 from sorter.control.handshake import Handshake
+from sorter.control.limits import SLOW_WARNING
 from sorter.control.messages import Command, Kind, Result
 from sorter.errors import BadInputError, SorterError
 from sorter.faults import FAULTS, Fault
 
 SPARE_MS = 1000  # beyond the entered return time, so that a slow gate is timed and not taken for a stuck one
 QUICKEST_STROKE = 0.5  # of the return time: few gates move out in less
-SLOW_WARNING = 1.25
 
 
 def fire_gates(config: StationConfig, gates: Sequence[GateConfig], tell: Callable[[str], object]) -> Measurement:

@@ -10,14 +10,16 @@ import cv2
 import numpy as np
 
 from sorter.belt.encoder import counts_between
+from sorter.belt.monitor import BeltMonitor
 from sorter.calibration.finding import Finding, Measurement, judged
 from sorter.calibration.marks import require
 from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
 from sorter.calibration.proof import proof_finding
-from sorter.calibration.scale import ScaleCheck
+from sorter.calibration.watch import scale_finding
 from sorter.config.station import Mark, StationConfig
 from sorter.control.gates import Output
 from sorter.control.messages import Sensors
+from sorter.control.proof import eye_counts_ahead
 from sorter.errors import BadInputError, SorterError
 from sorter.records import Array, Position, PositionState
 from sorter.vision.outline import fit_outline
@@ -29,7 +31,6 @@ LEAST_JOG_MM, STILL_MM = 100, 1
 GOOD_MM = 10
 SIZES_AND_TIMES = ("length_mm", "stroke_ms", "return_ms")
 KNOWN: list[Mark] = ["gates.from_camera_mm", "gates.length_mm", "gates.stroke_ms", "gates.return_ms"]
-EYE_BEHIND_COUNTS = 8192  # an eye's count has 16 bits, and lies ahead of the encoder's, or a little behind
 
 # Yields each lane, the encoder's count as the carton's front was at the middle of its gate, and the uncertainty in mm.
 Way = Callable[[PlcProbe, StationConfig, Sequence[int]], Iterator[tuple[int, int, float]]]
@@ -125,7 +126,7 @@ def by_eyes(for_s: float) -> Way:
             if (status.eye_lane, status.eye_count) != (before.eye_lane, before.eye_count) and status.eye_lane in left:
                 left.remove(status.eye_lane)
                 encoder, deadline_s = status.encoder or 0, time.monotonic() + for_s
-                ahead = (status.eye_count - encoder + EYE_BEHIND_COUNTS) % 2**16 - EYE_BEHIND_COUNTS
+                ahead = eye_counts_ahead(status)
                 # The PLC notices a front up to a scan late.
                 late_mm = probe.odometer(config.belt.counts_per_mm).speed_mm_s * config.plc.scan_ms / 2000
                 yield status.eye_lane, encoder + ahead - round(late_mm * config.belt.counts_per_mm), late_mm
@@ -172,15 +173,16 @@ def by_pauses(pause_s: float, for_s: float, tell: Callable[[str], object]) -> Wa
 def _front_under_lens(config: StationConfig, probe: PlcProbe, for_s: float) -> tuple[int, Array]:
     """The encoder's count as a carton's front edge was right under the lens, where its height does not displace it."""
     view, counts_per_mm = BeltView.measured(config.belt), config.belt.counts_per_mm
-    vision, scale = VisionPipeline(view), ScaleCheck(view)
+    vision = VisionPipeline(view)
+    monitor = BeltMonitor(view, probe.odometer(counts_per_mm), config.camera.delay_ms / 1000)
     fronts: dict[int, tuple[float, float]] = {}  # by item: its front and the belt's position, just short of the middle
     for frame in frames_for(config, for_s):
         time_s = frame.time_s - config.camera.delay_ms / 1000
         if (belt_mm := probe.odometer(counts_per_mm).position_mm(time_s)) is None:
             continue
-        scale.add(frame.image_bgr, belt_mm)
-        if wrong := [finding.text for finding in scale.findings() if finding.level == "fail" and vision.tracker.tracks]:
-            raise SorterError(wrong[0])
+        monitor.see(frame.image_bgr, frame.time_s)
+        if (scale := scale_finding(config, monitor.scale.error or 0)).level == "fail" and vision.tracker.tracks:
+            raise SorterError(scale.text)
         result = vision.process(replace(frame, time_s=time_s), Position(belt_mm, PositionState.COUNTED))
         vision.take_passed()
         for item in result.outlines if result.memory else ():

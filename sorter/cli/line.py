@@ -33,11 +33,17 @@ def init(
     print(f"On a real line no gate fires on those values. Measure yours with: sorter calibrate -c {folder}")
 
 
-def check(config: StationFile, as_json: AsJson = False) -> None:
+def check(
+    config: StationFile,
+    seconds: Annotated[
+        float, typer.Option(min=1, max=600, help="How long to watch the line. Stop and start the belt meanwhile.")
+    ] = 2,
+    as_json: AsJson = False,
+) -> None:
     """Try the station file, the camera and the PLC, and work out whether the line can be sorted. No gate moves."""
     from itertools import chain
 
-    from sorter.calibration.check import check_station
+    from sorter.calibration.check import check_station, stored_drifts
     from sorter.calibration.finding import Finding
     from sorter.config.station import load_station, station_file
     from sorter.devices.camera import open_camera
@@ -46,7 +52,8 @@ def check(config: StationFile, as_json: AsJson = False) -> None:
 
     state = State(station_file(config))
     settings = load_station(state.station_file)
-    card = load_plan(settings).recogniser.card
+    plan = load_plan(settings)
+    card = plan.recogniser.card
     products = card.products
     open_camera(settings.camera)
     unrouted = [product for product in products if product not in settings.routes]
@@ -56,7 +63,8 @@ def check(config: StationFile, as_json: AsJson = False) -> None:
     )
     first = Finding("station file", "warn" if unrouted or not card.can_refuse else "ok", text)
     with state.locked():
-        print_findings(chain([first], check_station(settings, state.landmarks(settings))), as_json)
+        findings = check_station(settings, plan, state.landmarks(settings), stored_drifts(state.folder), seconds)
+        print_findings(chain([first], findings), as_json)
 
 
 def run(config: StationFile, model: ModelFile = None, as_json: AsJson = False) -> None:
