@@ -87,6 +87,7 @@ def test_a_broker_without_mqtt_5_still_gets_the_events(rig, broker, refusal):
         server.daemon_threads = True
         threading.Thread(target=server.serve_forever, daemon=True).start()
         station = rig(settings={"mqtt": {"host": "127.0.0.1", "port": server.server_address[1]}}, **PEACHES).start()
-        until(lambda: broker.events("carton"))
+        station.inject("lane_full", lane=1, for_s=60)
+        until(lambda: broker.events("fault"))
         server.shutdown()
     assert (len(station.logged("old broker")), station.logged("fault", fault="no_broker")) == (1, [])

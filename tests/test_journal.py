@@ -60,6 +60,14 @@ def test_the_cap_holds_and_ids_and_totals_outlive_it(tmp_path):
         assert sum(totals(journal.database, 0, 90_000).values()) == 30_000
 
 
+def test_the_cap_counts_the_records_that_it_takes_from_the_broker(tmp_path):
+    with closing(Journal(tmp_path, 100_000)) as journal:
+        journal.write([outcome(item) for item in range(100)], 0, 0)
+        journal.start_publishing()
+        journal.write([outcome(item) for item in range(1900)], 0, 0)
+        assert journal.prune() == 400
+
+
 def test_s4_the_cap_covers_what_an_earlier_run_left(tmp_path):
     for number in range(20):
         (tmp_path / f"{number}.jpg").write_bytes(bytes(8000))

@@ -28,7 +28,7 @@ class Keeper:
         self.folder = Folder(state.folder)
         self.file_ids: tuple[str | None, ...] = ()  # of the journal in use, and of its write-ahead log
         self.damaged_ids: tuple[str | None, ...] | None = None  # set by a reader that has met damage
-        self.news = ""  # of a lost journal, for the caller to take
+        self.news = ""  # of a loss, for the caller to take
         self.lost_earlier = 0  # records that the last run could not write
         self.drifts: list[Drift] = []
         self._state, self._max_bytes, self._has_broker = state, max_bytes, config.mqtt is not None
@@ -77,7 +77,8 @@ class Keeper:
         return self._journal.take_recalled() if self._journal else []
 
     def prune(self) -> None:
-        self._opened().prune()
+        if (unpublished := self._opened().prune()) and self._has_broker:
+            self.news = f"The cap removed {unpublished} records before the broker had taken them."
 
     def recover(self, error: Exception) -> None:
         if is_damage(error):

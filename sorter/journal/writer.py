@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sorter.faults import Fault
-from sorter.journal.salvage import Salvage
+from sorter.journal.salvage import PUBLISHED, Salvage
 from sorter.journal.schema import CARTON_COLUMNS, QUARTER_S, connect
 from sorter.journal.totals import lane_contents, lanes_in, last_drifts
 from sorter.records import Drift, Outcome, Proof, Recall
@@ -120,17 +120,23 @@ class Journal:
         self._open_faults = open_faults
         return recorded
 
-    def prune(self) -> None:
-        """Past the cap, some of the oldest records go. Their totals stay until nothing else is left to remove."""
+    def prune(self) -> int:
+        """Past the cap, some of the oldest records go. Their totals stay until nothing else is left to remove.
+
+        Returns how many of those had not been published.
+        """
         database = self.database
         if database.execute("PRAGMA page_count").fetchone()[0] <= self._most_pages:
-            return
+            return 0
         with database:
             first, last = database.execute(
                 "SELECT (SELECT min(id) FROM cartons), (SELECT max(id) FROM cartons)"
             ).fetchone()
             rows = 0 if first is None else last - first + 1
-            database.execute("DELETE FROM cartons WHERE id < ?", [(first or 0) + min(PRUNED_AT_ONCE, rows // 4)])
+            kept_id = (first or 0) + min(PRUNED_AT_ONCE, rows // 4)
+            waiting = f"SELECT count(*) FROM cartons WHERE id > {PUBLISHED} AND id < ?"
+            unpublished: int = database.execute(waiting, [kept_id]).fetchone()[0]
+            database.execute("DELETE FROM cartons WHERE id < ?", [kept_id])
             oldest_s = database.execute("SELECT min(time_s) FROM cartons").fetchone()[0] or 0
             faults = database.execute("SELECT ifnull(max(id) - min(id), 0) FROM faults").fetchone()[0]
             database.execute(
@@ -151,6 +157,7 @@ class Journal:
                     f"DELETE FROM totals WHERE quarter < min({first_quarter} + 96, ?)", [oldest_s // QUARTER_S]
                 )
         database.executescript("PRAGMA incremental_vacuum")
+        return unpublished
 
     def close(self) -> None:
         self.database.close()

@@ -9,6 +9,7 @@ from sorter.faults import FAULTS, Fault
 from sorter.journal.writer import FaultChange
 
 MOST_STARTS, PERIOD_S = 5, 3600
+EACH_DETAIL_IS_NEWS = (Fault.LANE_DRAINING, Fault.LANE_FULL, Fault.BAD_RELOAD)
 
 log = structlog.get_logger()
 
@@ -16,7 +17,7 @@ log = structlog.get_logger()
 def changes_between(before: dict[Fault, str], now: dict[Fault, str], now_s: float) -> Iterator[FaultChange]:
     for fault in Fault:
         # A device's errors vary from try to try, so only the first is news.
-        is_old_news = now.get(fault) and before.get(fault) and fault not in (Fault.LANE_DRAINING, Fault.BAD_RELOAD)
+        is_old_news = now.get(fault) and before.get(fault) and fault not in EACH_DETAIL_IS_NEWS
         if now.get(fault) != before.get(fault) and not is_old_news:
             yield FaultChange(fault, now.get(fault), now_s)
 
