@@ -1,5 +1,6 @@
 (* The PLC's side of the sorter's handshake, map version 1. docs/plc.md has the registers and the state table, and
    plc/README.md the wiring. Plain IEC 61131-3: no pointers, no vendor library.
+   A loop whose length varies is a WHILE, since some compilers get a FOR of one turn wrong.
    Call it once in each scan of a cyclic task. THIS IS NOT A SAFETY FUNCTION. *)
 
 TYPE SorterJob :
@@ -15,7 +16,10 @@ STRUCT
     State : DINT;
     SinceMs : UDINT;
     Slip : DINT;  (* -1 until its photo-eye has seen it *)
+    IsAtEye : BOOL;  (* the eye has been blocked ever since *)
+    IsInDoubt : BOOL;  (* what the eye saw may be another carton *)
     HasArrived : BOOL;
+    SharesArrival : BOOL;  (* what the lane eye saw may be the carton behind it *)
     Result : DINT;  (* 0 until it has ended *)
 END_STRUCT;
 END_TYPE
@@ -71,11 +75,12 @@ VAR_INPUT
     GateHome : ARRAY[1..32] OF BOOL;
     LaneEyeBlocked : ARRAY[1..32] OF BOOL;
     EndEyeBlocked : BOOL;
-END_VAR
-VAR_IN_OUT
-    Registers : ARRAY[0..71] OF WORD;  (* the Modbus holding registers, high word first *)
+    (* The holding registers are an input and two outputs. A VAR_IN_OUT may be copied back over a Modbus write. *)
+    CommandBlock : ARRAY[20..39] OF WORD;
 END_VAR
 VAR_OUTPUT
+    StatusBlock : ARRAY[0..19] OF WORD;
+    ReturnTimes : ARRAY[40..71] OF WORD;
     Gate : ARRAY[1..32] OF BOOL;
     BeltMayRun : BOOL;
     StationFaults : WORD;  (* fault bits 0 to 15 *)
@@ -87,8 +92,22 @@ VAR CONSTANT
     HEARTBEAT_MS : DINT := 1000;
     TEST_FIRE_HOLD_MS : DINT := 500;
     HOME_GRACE_MS : DINT := 50;
-    STUCK_MS : DINT := 1000;
     ARRIVAL_MS : DINT := 2000;
+    SHARED_ARRIVAL_MS : DINT := 10000;  (* how long a result waits for the cartons behind it to arrive too *)
+    STUCK_MS : DINT := 1000;  (* a gate that is out this long after its return time was stuck, not slow *)
+    LONG_AGO_MS : DINT := 100000;
+    SPARE_PART : DINT := 8;  (* a stroke may end early by one part in so many, and the carton has still gone *)
+    SAMPLE_MS : DINT := 10;
+    SHORTEST_WINDOW_MS : DINT := 20;
+    LONG_WINDOW_MS : DINT := 500;
+    NOISE_COUNTS : LREAL := 2.0;  (* how far a reading may be from the belt's true course *)
+    NOISE_MS : LREAL := 2.0;
+    GAP_MS : DINT := 24;  (* without a sample *)
+    LONGEST_STALL_MS : DINT := 100;
+    SLOWEST_SCAN_MS : DINT := 20;  (* for stalls to be told from acceleration *)
+    JITTER_MS : DINT := 10;  (* a scan that comes later than this was stalled *)
+    CREEPING : LREAL := 0.1;  (* under so many counts a ms, the encoder does not show a stall *)
+    HIDDEN_STALL_MS : DINT := 60;
     KIND_DIVERT : DINT := 1;
     KIND_CANCEL : DINT := 2;
     KIND_FLUSH : DINT := 3;
@@ -132,9 +151,19 @@ VAR
     Results : ARRAY[0..127] OF DINT;
     FirstResult : DINT;
     ResultCount : DINT;
-    Past : ARRAY[0..40] OF UDINT;  (* the encoder, so many scans ago *)
-    PastMs : ARRAY[0..40] OF UDINT;
+    LastEncoder : UDINT;
+    LastMs : UDINT;
+    Past : ARRAY[0..63] OF UDINT;  (* samples of the encoder, the newest first *)
+    PastMs : ARRAY[0..63] OF UDINT;
     PastCount : DINT;
+    Speed : LREAL;  (* in counts a ms *)
+    Slowest : LREAL;  (* its bounds *)
+    Fastest : LREAL;
+    IsAhead : BOOL;  (* of the clock: this may be the first scan after a stall *)
+    IsCatchingUp : BOOL;  (* this scan came straight after the last one *)
+    IsOffCourse : BOOL;  (* a jump, unless it is also ahead *)
+    LeastAhead : LREAL;
+    IsNextInDoubt : BOOL;
     Furthest : UDINT;
     Misses : DINT;
     WasReset : BOOL;
@@ -143,54 +172,122 @@ VAR
     EyeChangedAt : ARRAY[1..32] OF UDINT;
     LaneEyeWasBlocked : ARRAY[1..32] OF BOOL;
     MovingMs : ARRAY[1..32] OF DINT;  (* how long the gate may still be on its way *)
-    IsTiming : ARRAY[1..32] OF BOOL;
-    DroppedAtMs : ARRAY[1..32] OF UDINT;
-    StuckAfterMs : ARRAY[1..32] OF DINT;
+    OffMs : ARRAY[1..32] OF DINT;  (* since its output dropped *)
+    TimedUntilMs : ARRAY[1..32] OF DINT;  (* of OffMs, while its return is being timed *)
+    HasStayedHome : ARRAY[1..32] OF BOOL;  (* through a whole stroke *)
+    Awaited : ARRAY[1..32] OF DINT;  (* cartons that have reached the gate, and not yet the lane eye *)
     EyeLane : DINT;
     EyeCount : WORD;
     (* For one scan only *)
+    ElapsedMs : DINT;
+    CountedMs : DINT;
+    AgeMs : DINT;
+    WindowMs : DINT;
+    GraceMs : DINT;
+    Moved : DINT;
+    Ahead : LREAL;
+    Estimate : LREAL;
+    Margin : LREAL;
     Block : ARRAY[0..19] OF WORD;
     Causes : WORD;
     Crc : WORD;
     Full : DWORD;
     Flags : WORD;
-    TookMs : DINT;
     ReachesGate : UDINT;
     LeavesGate : UDINT;
-    Speed : REAL;
-    WayHome : REAL;
-    ToLead : REAL;
+    WayHome : LREAL;
+    ToLead : LREAL;
+    ToTail : DINT;
+    BlockedFor : DINT;
+    Spare : DINT;
+    Refusal : DINT;
     IsFlush : BOOL;
-    IsFound : BOOL;
-    Half : DINT;
-    Expected : DINT;
+    IsFront : BOOL;
+    IsOver : BOOL;
+    IsOneMissing : BOOL;  (* a carton that has slipped back may take the place of the next *)
     Kind : DINT;
     Subject : DINT;
     Slip : DINT;
+    Credited : DINT;
     Kept : DINT;
     i : DINT;
     n : DINT;
 END_VAR
 
-(* The encoder's last 40 ms *)
-Half := MAX(1, 20 / ScanMs);
-FOR i := 2 * Half TO 1 BY -1 DO
-    Past[i] := Past[i - 1];
-    PastMs[i] := PastMs[i - 1];
-END_FOR;
-Past[0] := Encoder;
-PastMs[0] := ClockMs;
 IF PastCount = 0 THEN
+    LastMs := SorterAdd(ClockMs, -ScanMs);
+    LastEncoder := Encoder;
     Furthest := Encoder;
+    FOR n := 1 TO 32 DO
+        OffMs[n] := LONG_AGO_MS;
+    END_FOR;
 END_IF;
-PastCount := MIN(PastCount + 1, 2 * Half + 1);
-Speed := DINT_TO_REAL(MAX(0, SorterDiff(Past[PastCount - 1], Encoder))) / DINT_TO_REAL(MAX(1, SorterDiff(PastMs[PastCount - 1], ClockMs)));
+ElapsedMs := SorterDiff(LastMs, ClockMs);
+Moved := SorterDiff(LastEncoder, Encoder);
+LastMs := ClockMs;
+LastEncoder := Encoder;
+
+(* After a stall, a runtime runs the missed scans back to back. If its clock counts scans, the encoder then seems to
+   leap ahead, and to stand until the clock has caught up. After a real jump it runs on. *)
+AgeMs := SorterDiff(PastMs[0], ClockMs);
+IF PastCount >= 4 THEN
+    Ahead := DINT_TO_LREAL(SorterDiff(Past[0], Encoder)) - Speed * DINT_TO_LREAL(AgeMs);
+    IsCatchingUp := IsAhead AND DINT_TO_LREAL(Moved) <= 0.75 * Speed * DINT_TO_LREAL(ElapsedMs) + 1.0 AND Ahead <= LeastAhead + 1.0;
+    IF IsAhead THEN
+        IsAhead := IsCatchingUp AND Ahead > 1.0;
+        LeastAhead := MIN(LeastAhead, Ahead);
+    ELSE
+        IsAhead := Ahead > NOISE_COUNTS + Speed * NOISE_MS;
+        LeastAhead := Ahead;
+    END_IF;
+    IsAhead := IsAhead AND ScanMs <= SLOWEST_SCAN_MS AND AgeMs <= LONGEST_STALL_MS + ScanMs;
+    IsAhead := IsAhead AND Speed > 0.0 AND Ahead <= DINT_TO_LREAL(JumpCounts) + Speed * DINT_TO_LREAL(LONGEST_STALL_MS);
+    IF AgeMs > GAP_MS THEN
+        (* The speed may have changed meanwhile. *)
+        IsOffCourse := ABS(Ahead) > DINT_TO_LREAL(2 * JumpCounts);
+    ELSE
+        (* The travel of about the last 20 ms, less what the speed before that would give *)
+        i := BOOL_TO_DINT(SorterDiff(PastMs[1], ClockMs) <= GAP_MS);
+        Estimate := DINT_TO_LREAL(SorterDiff(Past[i + 2], Past[i])) / DINT_TO_LREAL(SorterDiff(PastMs[i + 2], PastMs[i]));
+        Ahead := DINT_TO_LREAL(SorterDiff(Past[i], Encoder)) - Estimate * DINT_TO_LREAL(SorterDiff(PastMs[i], ClockMs));
+        IsOffCourse := ABS(Ahead) > DINT_TO_LREAL(JumpCounts);
+    END_IF;
+END_IF;
+
+(* The speed. Its window doubles for as long as it stays the same, so a coarse encoder is precise at a steady speed. *)
+IF PastCount = 0 OR (NOT IsAhead AND AgeMs >= SAMPLE_MS) THEN
+    WindowMs := 0;
+    i := 1;
+    WHILE i <= PastCount AND WindowMs < LONG_WINDOW_MS DO
+        Estimate := DINT_TO_LREAL(SorterDiff(Past[i - 1], Encoder)) / DINT_TO_LREAL(SorterDiff(PastMs[i - 1], ClockMs));
+        IF WindowMs >= SHORTEST_WINDOW_MS AND ABS(Estimate - Speed) * DINT_TO_LREAL(WindowMs) > NOISE_COUNTS + ABS(Estimate) THEN
+            EXIT;
+        END_IF;
+        Speed := Estimate;
+        WindowMs := SorterDiff(PastMs[i - 1], ClockMs);
+        i := 2 * i;
+    END_WHILE;
+    Margin := (NOISE_COUNTS + 1.0 + ABS(Speed) * NOISE_MS) / DINT_TO_LREAL(MAX(WindowMs, SHORTEST_WINDOW_MS));
+    Slowest := MAX(0.0, Speed - Margin);
+    Fastest := MAX(0.0, Speed + Margin);
+    FOR i := 63 TO 1 BY -1 DO
+        Past[i] := Past[i - 1];
+        PastMs[i] := PastMs[i - 1];
+    END_FOR;
+    Past[0] := Encoder;
+    PastMs[0] := ClockMs;
+    PastCount := MIN(PastCount + 1, 64);
+END_IF;
+(* A stall may have held an output back, so its time does not count against a gate. *)
+CountedMs := SEL(IsCatchingUp, MIN(ElapsedMs, ScanMs + JITTER_MS), 0);
+GraceMs := HOME_GRACE_MS + SEL(Speed < CREEPING, 0, HIDDEN_STALL_MS);
 
 (* 1. Reset, on the button's rising edge, so that a button that is held or stuck resets nothing *)
 IF ResetButton AND NOT WasReset AND NOT EmergencyStop AND NOT GuardOpen AND StopBits <> 0 THEN
     StopBits := 0;
     StopLane := 0;
     Misses := 0;
+    IsNextInDoubt := FALSE;
     Furthest := Encoder;
     FOR n := 1 TO 32 DO
         EyeWasBlocked[n] := FALSE;
@@ -213,81 +310,114 @@ END_IF;
 IF SorterDiff(Encoder, Furthest) > RunBackCounts THEN
     Causes := Causes OR STOP_RAN_BACK;
 END_IF;
-IF PastCount > 2 * Half THEN
-    (* By the clock, so that a scan that comes late is no jump. *)
-    Expected := SorterDiff(Past[2 * Half], Past[Half]) * SorterDiff(PastMs[Half], ClockMs);
-    Expected := Expected / MAX(1, SorterDiff(PastMs[2 * Half], PastMs[Half]));
-    IF ABS(SorterDiff(Past[Half], Encoder) - Expected) > JumpCounts THEN
-        Causes := Causes OR STOP_ENCODER;
-    END_IF;
+IF IsOffCourse AND NOT IsAhead THEN
+    Causes := Causes OR STOP_ENCODER;
 END_IF;
 IF Misses >= 3 THEN
     Causes := Causes OR STOP_JAM;
 END_IF;
 
 (* 3. Sensors *)
-FOR n := 1 TO Lanes DO
+n := 1;
+WHILE n <= Lanes DO
+    (* The photo-eye before the gate. An edge passed it at some moment since the last scan. *)
     IF EyeCounts[n] > 0 AND EyeBlocked[n] <> EyeWasBlocked[n] THEN
         IF EyeBlocked[n] THEN
             ReachesGate := SorterAdd(Encoder, EyeCounts[n]);
             LeavesGate := SorterAdd(EyeChangedAt[n], EyeCounts[n] + GateCounts[n]);
             EyeLane := n;
             EyeCount := UDINT_TO_WORD(SorterAdd(ReachesGate, GateCounts[n] / 2));
-            FOR i := 0 TO JobCount - 1 DO
+            i := 0;
+            WHILE i < JobCount DO
                 Slip := SorterDiff(Jobs[i].Lead, ReachesGate);
                 IF Jobs[i].Lane = n AND Jobs[i].Slip >= 0 THEN
                     (* This is what follows it. *)
-                    IF SorterDiff(ReachesGate, Jobs[i].ClearUntil) > 0 THEN
-                        Jobs[i].ClearUntil := ReachesGate;
+                    Jobs[i].IsAtEye := FALSE;
+                    IF SorterDiff(ReachesGate, Jobs[i].ClearUntil) > -Moved THEN
+                        Jobs[i].ClearUntil := SorterAdd(ReachesGate, -Moved);
                     END_IF;
-                ELSIF Jobs[i].Lane = n AND Slip >= 0 AND Slip <= SlipCounts THEN
-                    Jobs[i].Slip := Slip;
+                ELSIF Jobs[i].Lane = n AND Jobs[i].State = WAITING AND Slip >= 0 AND Slip - Moved <= SlipCounts THEN
+                    Jobs[i].Slip := MIN(Slip, SlipCounts);
+                    Jobs[i].IsAtEye := TRUE;
                     IF EyeHasChanged[n] AND SorterDiff(Jobs[i].ClearFrom, LeavesGate) > 0 THEN
                         Jobs[i].ClearFrom := LeavesGate;
                     END_IF;
                 END_IF;
-            END_FOR;
+                i := i + 1;
+            END_WHILE;
         END_IF;
         EyeWasBlocked[n] := EyeBlocked[n];
         EyeHasChanged[n] := TRUE;
         EyeChangedAt[n] := Encoder;
     END_IF;
-    IF EyeWasBlocked[n] AND SorterDiff(EyeChangedAt[n], Encoder) > JamCounts THEN
-        Causes := Causes OR STOP_JAM;
-        StopLane := SEL(StopLane = 0, StopLane, n);
-    END_IF;
-    IsFound := NOT LaneEyeBlocked[n] OR LaneEyeWasBlocked[n];
-    LaneEyeWasBlocked[n] := LaneEyeBlocked[n];
-    IF NOT IsFound THEN
-        FOR i := 0 TO JobCount - 1 DO
-            IF Jobs[i].Lane = n AND (Jobs[i].State = FIRING OR Jobs[i].State = ARRIVING) THEN
-                IF NOT IsFound AND NOT Jobs[i].HasArrived THEN
-                    Jobs[i].HasArrived := TRUE;
-                    IsFound := TRUE;
+    IF EyeWasBlocked[n] THEN
+        BlockedFor := SorterDiff(EyeChangedAt[n], Encoder);
+        IsOver := BlockedFor > JamCounts;
+        i := 0;
+        WHILE i < JobCount DO
+            IF Jobs[i].Lane = n AND Jobs[i].IsAtEye THEN
+                (* Longer than the carton: two have run together, and either may be in front. *)
+                IF BlockedFor > SorterDiff(Jobs[i].Lead, Jobs[i].Tail) - GateCounts[n] + SlipCounts / 2 THEN
+                    Jobs[i].IsInDoubt := TRUE;
+                    IsOver := IsOver OR Jobs[i].State <> WAITING;
                 END_IF;
             END_IF;
-        END_FOR;
+            i := i + 1;
+        END_WHILE;
+        IF IsOver THEN
+            Causes := Causes OR STOP_JAM;
+            StopLane := SEL(StopLane = 0, StopLane, n);
+        END_IF;
     END_IF;
-    MovingMs[n] := MAX(-1, MovingMs[n] - ScanMs);
-    IF HasHomeSwitch[n] AND GateHome[n] = Gate[n] AND MovingMs[n] < 0 THEN
+
+    (* The home switch *)
+    MovingMs[n] := MAX(-1, MovingMs[n] - CountedMs);
+    OffMs[n] := SEL(Gate[n], MIN(OffMs[n] + ElapsedMs, LONG_AGO_MS), 0);
+    IF HasStayedHome[n] OR (HasHomeSwitch[n] AND GateHome[n] = Gate[n] AND MovingMs[n] < 0) THEN
         Causes := Causes OR STOP_GATE_STUCK;
         StopLane := SEL(StopLane = 0, StopLane, n);
     END_IF;
-    IF IsTiming[n] THEN
-        TookMs := SorterDiff(DroppedAtMs[n], ClockMs);
-        IF Gate[n] OR TookMs > StuckAfterMs[n] THEN
-            IsTiming[n] := FALSE;
-        ELSIF GateHome[n] THEN
-            IsTiming[n] := FALSE;
-            Registers[39 + n] := DINT_TO_WORD(MIN(MAX(1, TookMs), 65535));
-        END_IF;
+    HasStayedHome[n] := FALSE;
+    IF Gate[n] OR CountedMs < ElapsedMs OR (IsAhead AND GateHome[n]) OR OffMs[n] > TimedUntilMs[n] THEN
+        TimedUntilMs[n] := 0;
+    ELSIF TimedUntilMs[n] > 0 AND GateHome[n] THEN
+        TimedUntilMs[n] := 0;
+        ReturnTimes[39 + n] := DINT_TO_WORD(MIN(MAX(1, OffMs[n]), 65535));
     END_IF;
-END_FOR;
+
+    (* The eye in the lane *)
+    IsFront := HasLaneEye[n] AND LaneEyeBlocked[n] AND NOT LaneEyeWasBlocked[n];
+    LaneEyeWasBlocked[n] := LaneEyeBlocked[n];
+    Awaited[n] := 0;
+    Credited := -1;
+    i := 0;
+    WHILE HasLaneEye[n] AND i < JobCount DO
+        IF Jobs[i].Lane = n AND (Jobs[i].State = FIRING OR Jobs[i].State = ARRIVING) THEN
+            IF NOT Jobs[i].HasArrived AND SorterDiff(Encoder, Jobs[i].Lead) <= 0 THEN
+                IF IsFront AND Credited < 0 THEN
+                    Credited := i;
+                ELSE
+                    Awaited[n] := Awaited[n] + 1;
+                END_IF;
+            END_IF;
+        END_IF;
+        i := i + 1;
+    END_WHILE;
+    IF Credited >= 0 THEN
+        Jobs[Credited].HasArrived := TRUE;
+        Jobs[Credited].SharesArrival := Awaited[n] > 0;
+    ELSIF IsFront AND OffMs[n] > ARRIVAL_MS AND Slowest > 0.0 AND NOT HasHomeSwitch[n] THEN
+        (* No carton was sent there. *)
+        Causes := Causes OR STOP_GATE_STUCK;
+        StopLane := SEL(StopLane = 0, StopLane, n);
+    END_IF;
+    n := n + 1;
+END_WHILE;
 
 (* 4. The command block. It is copied first, since Modbus may write to it at any moment. *)
 Crc := 16#FFFF;
 FOR i := 0 TO 19 DO
-    Block[i] := Registers[20 + i];
+    Block[i] := CommandBlock[20 + i];
     Crc := Crc XOR Block[i];
     FOR n := 1 TO 16 DO
         IF (Crc AND 16#8000) <> 0 THEN
@@ -297,11 +427,11 @@ FOR i := 0 TO 19 DO
         END_IF;
     END_FOR;
 END_FOR;
-SilentMs := MIN(SilentMs + ScanMs, HEARTBEAT_MS + 1);
+SilentMs := MIN(SilentMs + ElapsedMs, HEARTBEAT_MS + 1);
 IsFlush := FALSE;
 IF Crc = 0 AND WORD_TO_DINT(Block[0]) <> Session AND Block[4] = 0 THEN
     (* A gate that is out finishes its stroke, but no one is left to tell. *)
-    FOR i := 0 TO JobCount - 1 DO
+    FOR i := 0 TO 127 DO
         Jobs[i].Number := 0;
     END_FOR;
     IsFlush := TRUE;
@@ -325,8 +455,8 @@ IF Crc = 0 AND WORD_TO_DINT(Block[0]) = Session AND Session <> 0 THEN
     IF WORD_TO_DINT(Block[4]) = Accepted MOD 65535 + 1 THEN
         IF Kind = KIND_CANCEL THEN
             Accepted := WORD_TO_DINT(Block[4]);
-            FOR i := 0 TO JobCount - 1 DO
-                IF Jobs[i].Number = Subject AND Jobs[i].State = WAITING THEN
+            FOR i := 0 TO 127 DO
+                IF i < JobCount AND Jobs[i].Number = Subject AND Jobs[i].State = WAITING THEN
                     Jobs[i].Result := CANCELLED;
                 END_IF;
             END_FOR;
@@ -350,7 +480,11 @@ IF Crc = 0 AND WORD_TO_DINT(Block[0]) = Session AND Session <> 0 THEN
             Jobs[i].ClearUntil := SorterJoin(Block[16], Block[17]);
             Jobs[i].State := WAITING;
             Jobs[i].Slip := -1;
+            Jobs[i].IsAtEye := FALSE;
+            Jobs[i].IsInDoubt := IsNextInDoubt;
+            IsNextInDoubt := FALSE;
             Jobs[i].HasArrived := FALSE;
+            Jobs[i].SharesArrival := FALSE;
             Jobs[i].Result := 0;
             IF (StopBits OR Causes) <> 0 OR WORD_TO_DINT(Block[7]) <> StopCount THEN
                 Jobs[i].Result := STOPPED;
@@ -359,7 +493,7 @@ IF Crc = 0 AND WORD_TO_DINT(Block[0]) = Session AND Session <> 0 THEN
             ELSIF Kind = KIND_TEST_FIRE THEN
                 Jobs[i].State := TESTING;
                 Jobs[i].SinceMs := ClockMs;
-                MovingMs[Subject] := Jobs[i].StrokeMs + HOME_GRACE_MS;
+                MovingMs[Subject] := Jobs[i].StrokeMs + GraceMs;
             END_IF;
         END_IF;
     END_IF;
@@ -371,73 +505,101 @@ END_IF;
 StopBits := StopBits OR Causes;
 
 (* 5. The state table *)
-FOR n := 1 TO 32 DO
-    Gate[n] := FALSE;
-END_FOR;
-Kept := 0;
-FOR i := 0 TO JobCount - 1 DO
+IsOneMissing := FALSE;
+i := 0;
+WHILE i < JobCount DO
     n := Jobs[i].Lane;
-    WayHome := Speed * DINT_TO_REAL(Jobs[i].ReturnMs + ScanMs);
-    ToLead := DINT_TO_REAL(SorterDiff(Encoder, Jobs[i].Lead));
-    IF Jobs[i].Result <> 0 THEN
-        ;  (* ended by this scan's command *)
-    ELSIF Jobs[i].State = WAITING THEN
+    WayHome := Fastest * DINT_TO_LREAL(Jobs[i].ReturnMs + ScanMs);
+    ToLead := DINT_TO_LREAL(SorterDiff(Encoder, Jobs[i].Lead));
+    ToTail := SorterDiff(Encoder, SorterAdd(Jobs[i].Tail, MAX(0, Jobs[i].Slip)));
+    Spare := MAX(0, SorterDiff(Jobs[i].Lead, Jobs[i].Tail)) / SPARE_PART;
+    IF Jobs[i].Result = 0 AND Jobs[i].State = WAITING THEN
+        Jobs[i].IsInDoubt := Jobs[i].IsInDoubt OR IsOneMissing;
+        IsOneMissing := FALSE;
         IF StopBits <> 0 THEN
             Jobs[i].Result := STOPPED;
         ELSIF IsFlush OR StationIsSilent THEN
             Jobs[i].Result := FLUSHED;
-        ELSIF ToLead > Speed * DINT_TO_REAL(Jobs[i].StrokeMs + ScanMs) THEN
-            ;  (* not yet due *)
-        ELSIF ToLead < Speed * DINT_TO_REAL(2 * Jobs[i].StrokeMs - ScanMs) / 2.0 THEN
-            Jobs[i].Result := LATE;
-        ELSIF MaintenanceKey THEN
-            Jobs[i].Result := REFUSED;
-        ELSIF EyeCounts[n] > 0 AND Jobs[i].Slip < 0 THEN
-            Jobs[i].Result := NOT_AT_EYE;
-            Misses := Misses + 1;
-        ELSIF LaneFull[n] THEN
-            Jobs[i].Result := LANE_FULL;
-        ELSIF SorterDiff(Encoder, Jobs[i].ClearFrom) > 0 THEN
-            Jobs[i].Result := TOO_CLOSE;
-        ELSIF DINT_TO_REAL(SorterDiff(Jobs[i].Tail, Jobs[i].ClearUntil)) < WayHome THEN
-            Jobs[i].Result := TOO_CLOSE;
-        ELSE
-            Jobs[i].State := FIRING;
-            Jobs[i].Tail := SorterAdd(Jobs[i].Tail, MAX(0, Jobs[i].Slip));
-            MovingMs[n] := Jobs[i].StrokeMs + HOME_GRACE_MS;
-            Misses := 0;
-        END_IF;
-    ELSIF Jobs[i].State = ARRIVING THEN
-        IF Jobs[i].HasArrived THEN
-            Jobs[i].Result := ARRIVED;
-        ELSIF SorterDiff(Jobs[i].SinceMs, ClockMs) >= ARRIVAL_MS THEN
-            Jobs[i].Result := NOT_ARRIVED;
-        END_IF;
-    ELSE
-        IF StopBits <> 0 THEN
-            Jobs[i].Result := CUT_SHORT;
-        ELSIF Jobs[i].State = TESTING THEN
-            IF SorterDiff(Jobs[i].SinceMs, ClockMs) >= Jobs[i].StrokeMs + TEST_FIRE_HOLD_MS THEN
-                Jobs[i].Result := FIRED;
+        ELSIF NOT IsOffCourse AND ToLead <= Fastest * DINT_TO_LREAL(Jobs[i].StrokeMs + ScanMs) THEN
+            IF MaintenanceKey THEN
+                Refusal := REFUSED;
+            ELSIF Jobs[i].IsInDoubt OR (EyeCounts[n] > 0 AND Jobs[i].Slip < 0) THEN
+                Refusal := NOT_AT_EYE;
+            ELSIF LaneFull[n] THEN
+                Refusal := LANE_FULL;
+            ELSIF SorterDiff(Encoder, Jobs[i].ClearFrom) > 0 THEN
+                Refusal := TOO_CLOSE;
+            ELSIF DINT_TO_LREAL(SorterDiff(Jobs[i].Tail, Jobs[i].ClearUntil) - MAX(0, Jobs[i].Slip - Spare)) < WayHome THEN
+                Refusal := TOO_CLOSE;
+            ELSE
+                Refusal := 0;
             END_IF;
-        ELSIF SorterDiff(Encoder, Jobs[i].Tail) <= 0 OR DINT_TO_REAL(SorterDiff(Encoder, Jobs[i].ClearUntil)) <= WayHome THEN
+            IF ToLead + 1.0 < Slowest * (DINT_TO_LREAL(2 * Jobs[i].StrokeMs - ScanMs) / 2.0) THEN
+                Jobs[i].Result := LATE;
+            ELSIF Refusal = 0 THEN
+                Jobs[i].State := FIRING;
+                MovingMs[n] := Jobs[i].StrokeMs + GraceMs;
+                Misses := 0;
+            ELSIF ToLead <= Slowest * DINT_TO_LREAL(Jobs[i].StrokeMs + ScanMs) THEN
+                (* Until now, there may still have been time. *)
+                Jobs[i].Result := Refusal;
+                IF Refusal = NOT_AT_EYE AND EyeCounts[n] > 0 AND Jobs[i].Slip < 0 THEN
+                    Misses := Misses + 1;
+                    IsOneMissing := NOT EyeWasBlocked[n];
+                END_IF;
+            END_IF;
+        END_IF;
+    ELSIF Jobs[i].Result = 0 AND Jobs[i].State = ARRIVING THEN
+        IF Jobs[i].HasArrived AND NOT (Jobs[i].SharesArrival AND Awaited[n] > 0) THEN
+            Jobs[i].Result := ARRIVED;
+        ELSIF StopBits <> 0 THEN
+            Jobs[i].Result := CUT_SHORT;
+        ELSIF SorterDiff(Jobs[i].SinceMs, ClockMs) >= SEL(Jobs[i].HasArrived, ARRIVAL_MS, SHARED_ARRIVAL_MS) THEN
+            Jobs[i].Result := SEL(Jobs[i].HasArrived, NOT_ARRIVED, FIRED);
+        END_IF;
+    ELSIF Jobs[i].Result = 0 THEN
+        IF Jobs[i].State = TESTING THEN
+            IsOver := SorterDiff(Jobs[i].SinceMs, ClockMs) >= Jobs[i].StrokeMs + TEST_FIRE_HOLD_MS;
+        ELSE
+            IsOver := ToTail <= 0 OR DINT_TO_LREAL(SorterDiff(Encoder, Jobs[i].ClearUntil)) <= WayHome;
+        END_IF;
+        IF StopBits <> 0 OR (IsOver AND NOT IsOffCourse) THEN
+            IF StopBits <> 0 OR (Jobs[i].State = FIRING AND ToTail > Spare) THEN
+                (* Such a gate may not have gone all the way out, so its return is not timed. *)
+                Jobs[i].Result := CUT_SHORT;
+            ELSIF HasHomeSwitch[n] AND GateHome[n] THEN
+                HasStayedHome[n] := TRUE;
+                Jobs[i].Result := CUT_SHORT;
+            ELSE
+                TimedUntilMs[n] := SEL(HasHomeSwitch[n], 0, Jobs[i].ReturnMs + STUCK_MS);
+                Jobs[i].Result := SEL(Jobs[i].State = FIRING AND HasLaneEye[n], FIRED, 0);
+            END_IF;
             Jobs[i].State := ARRIVING;
             Jobs[i].SinceMs := ClockMs;
-            Jobs[i].Result := SEL(HasLaneEye[n], FIRED, 0);
-        END_IF;
-        IF Jobs[i].Result <> 0 OR Jobs[i].State = ARRIVING THEN
-            MovingMs[n] := Jobs[i].ReturnMs + HOME_GRACE_MS;
-            IF HasHomeSwitch[n] AND NOT GateHome[n] AND StopBits = 0 THEN
-                IsTiming[n] := TRUE;
-                DroppedAtMs[n] := ClockMs;
-                StuckAfterMs[n] := Jobs[i].ReturnMs + STUCK_MS;
-            END_IF;
+            MovingMs[n] := Jobs[i].ReturnMs + GraceMs;
         END_IF;
     END_IF;
+    i := i + 1;
+END_WHILE;
+IsNextInDoubt := IsNextInDoubt OR IsOneMissing;
 
+FOR n := 1 TO 32 DO
+    Gate[n] := FALSE;
+END_FOR;
+Kept := 0;
+i := 0;
+WHILE i < JobCount DO
+    IF (Jobs[i].Result = NOT_ARRIVED OR Jobs[i].Result = CUT_SHORT) AND NOT Jobs[i].HasArrived THEN
+        (* The one that is missing may be any of these. *)
+        FOR n := 0 TO 127 DO
+            IF Jobs[n].Lane = Jobs[i].Lane AND Jobs[n].SharesArrival THEN
+                Jobs[n].HasArrived := FALSE;
+            END_IF;
+        END_FOR;
+    END_IF;
     IF Jobs[i].Result = 0 THEN
         IF Jobs[i].State = FIRING OR Jobs[i].State = TESTING THEN
-            Gate[n] := TRUE;
+            Gate[Jobs[i].Lane] := TRUE;
         END_IF;
         Jobs[Kept] := Jobs[i];
         Kept := Kept + 1;
@@ -446,14 +608,16 @@ FOR i := 0 TO JobCount - 1 DO
         Results[(FirstResult + ResultCount) MOD SLOTS] := Jobs[i].Result;
         ResultCount := ResultCount + 1;
     END_IF;
-END_FOR;
+    i := i + 1;
+END_WHILE;
 JobCount := Kept;
 BeltMayRun := StopBits = 0;
 
 (* 6. The status block *)
 Full := 0;
 Flags := 16#34;
-FOR n := 1 TO Lanes DO
+n := 1;
+WHILE n <= Lanes DO
     IF EyeCounts[n] <= 0 OR NOT HasHomeSwitch[n] THEN
         Flags := Flags AND 16#FFEF;
     END_IF;
@@ -466,26 +630,30 @@ FOR n := 1 TO Lanes DO
     IF LaneFull[n] THEN
         Full := Full OR SHL(DWORD#1, n - 1);
     END_IF;
-END_FOR;
-Registers[0] := 16#534F;
-Registers[1] := 1;
-Registers[2] := 16#1234;
-Registers[3] := 16#5678;
-Registers[4] := DINT_TO_WORD(Session);
-Registers[5] := UDINT_TO_WORD(ClockMs);
-Registers[6] := DWORD_TO_WORD(SHR(UDINT_TO_DWORD(Encoder), 16));
-Registers[7] := UDINT_TO_WORD(Encoder);
-Registers[8] := DINT_TO_WORD(Accepted);
-Registers[9] := DINT_TO_WORD(SLOTS - JobCount - ResultCount);
-Registers[10] := StopBits;
-Registers[11] := DINT_TO_WORD(StopCount);
+    n := n + 1;
+END_WHILE;
+StatusBlock[0] := 16#534F;
+StatusBlock[1] := 1;
+StatusBlock[2] := 16#1234;
+StatusBlock[3] := 16#5678;
+StatusBlock[4] := DINT_TO_WORD(Session);
+(* The station places the belt by the clock and the encoder, so it is shown no pair that may be out of step. *)
+IF NOT IsAhead THEN
+    StatusBlock[5] := UDINT_TO_WORD(ClockMs);
+    StatusBlock[6] := DWORD_TO_WORD(SHR(UDINT_TO_DWORD(Encoder), 16));
+    StatusBlock[7] := UDINT_TO_WORD(Encoder);
+END_IF;
+StatusBlock[8] := DINT_TO_WORD(Accepted);
+StatusBlock[9] := DINT_TO_WORD(SLOTS - JobCount - ResultCount);
+StatusBlock[10] := StopBits;
+StatusBlock[11] := DINT_TO_WORD(StopCount);
 Flags := Flags OR SHL(BOOL_TO_WORD(HasEndEye), 3) OR SHL(BOOL_TO_WORD(HasEndEye AND EndEyeBlocked), 6);
-Registers[12] := Flags OR BOOL_TO_WORD(MaintenanceKey) OR SHL(BOOL_TO_WORD(StationIsSilent), 1);
-Registers[13] := DWORD_TO_WORD(SHR(Full, 16));
-Registers[14] := DWORD_TO_WORD(Full);
-Registers[15] := DINT_TO_WORD(SEL(ResultCount > 0, 0, ResultOf[FirstResult]));
-Registers[16] := DINT_TO_WORD(SEL(ResultCount > 0, 0, Results[FirstResult]));
-Registers[17] := DINT_TO_WORD(StopLane);
-Registers[18] := DINT_TO_WORD(EyeLane);
-Registers[19] := EyeCount;
+StatusBlock[12] := Flags OR BOOL_TO_WORD(MaintenanceKey) OR SHL(BOOL_TO_WORD(StationIsSilent), 1);
+StatusBlock[13] := DWORD_TO_WORD(SHR(Full, 16));
+StatusBlock[14] := DWORD_TO_WORD(Full);
+StatusBlock[15] := DINT_TO_WORD(SEL(ResultCount > 0, 0, ResultOf[FirstResult]));
+StatusBlock[16] := DINT_TO_WORD(SEL(ResultCount > 0, 0, Results[FirstResult]));
+StatusBlock[17] := DINT_TO_WORD(StopLane);
+StatusBlock[18] := DINT_TO_WORD(EyeLane);
+StatusBlock[19] := EyeCount;
 END_FUNCTION_BLOCK

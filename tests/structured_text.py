@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 WRAPS = {
     "BOOL": bool,
-    "REAL": float,
+    "LREAL": float,
     "WORD": lambda value: int(value) % 2**16,
     "DWORD": lambda value: int(value) % 2**32,
     "UDINT": lambda value: int(value) % 2**32,
@@ -24,9 +24,8 @@ DECLARATION = re.compile(r"(\w+) : (?:ARRAY\[(\d+)\.\.(\d+)\] OF )?(\w+)(?: := (
 
 def expression(text, is_condition):
     text = re.sub(r"16#(\w+)", r"0x\1", text).replace("DWORD#", "")
-    # AND and OR work on bits in a value, and inside the brackets of `(... ) <> 0`. Elsewhere they join conditions.
+    # AND and OR work on bits in a word, and inside the brackets of `(... ) <> 0`. Elsewhere they join conditions.
     text = re.sub(r"\((\w+) (AND|OR) (\w+)\) <>", lambda m: f"({m[1]} {'&' if m[2] == 'AND' else '|'} {m[3]}) <>", text)
-    is_condition = is_condition or "NOT " in text
     words = {"AND": "and", "OR": "or"} if is_condition else {"AND": "&", "OR": "|"}
     text = re.sub(r"\b[A-Z]+\b", lambda m: (words | {"NOT": "not", "XOR": "^", "MOD": "%"}).get(m[0], m[0]), text)
     return text.replace(" = ", " == ").replace("<>", "!=").replace(" / ", " / " if "REAL" in text else " // ")
@@ -38,13 +37,15 @@ def python(lines, types):
         depth -= line.startswith(("END_", "ELS"))
         if match := re.fullmatch(r"(ELS)?IF (.+) THEN", line):
             code = f"{'el' * bool(match[1])}if {expression(match[2], True)}:"
+        elif match := re.fullmatch(r"WHILE (.+) DO", line):
+            code = f"while {expression(match[1], True)}:"
         elif match := re.fullmatch(r"FOR (\w+) := (.+) TO (.+?)(?: BY (-1))? DO", line):
             code = f"for {match[1]} in range({match[2]}, {match[3]} + {match[4] or 1}, {match[4] or 1}):"
         elif match := re.fullmatch(r"(.+?) := (.+);", line):
             kind = types[re.sub(r"\[.*\]", "", match[1]).split(".")[-1]]
-            code = f"{expression(match[1], False)} = wrap_{kind}({expression(match[2], False)})"
+            code = f"{expression(match[1], False)} = wrap_{kind}({expression(match[2], 'WORD' not in kind + match[2])})"
         else:
-            code = {"ELSE": "else:", ";": "pass", "END_IF;": "", "END_FOR;": ""}[line]
+            code = {"ELSE": "else:", "EXIT;": "break", "END_IF;": "", "END_WHILE;": "", "END_FOR;": ""}[line]
         out.append("    " * depth + code)
         depth += code.endswith(":")
     return compile("\n".join(out), "SorterLink.st", "exec")
@@ -54,6 +55,19 @@ class Array(dict):
     def __setitem__(self, index, value):
         self[index]  # an index that is out of bounds raises KeyError
         super().__setitem__(index, value)
+
+
+class InterpretedBlock:
+    def __init__(self, path):
+        self._variables, self.scan = load(path)
+
+    def __getitem__(self, name):
+        value = self._variables[name]
+        return list(value.values()) if isinstance(value, Array) else value
+
+    def __setitem__(self, name, value):
+        old = self._variables[name]
+        self._variables[name] = Array(zip(old, value, strict=True)) if isinstance(old, Array) else value
 
 
 def load(path):

@@ -1,17 +1,32 @@
-"""plc/SorterLink.st parses, and does in every scan what the virtual PLC does."""
+"""plc/SorterLink.st parses and compiles, and does in every scan what the virtual PLC does."""
 
+import ctypes
+import random
+import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pytest
-import structured_text
-from helpers import ROOT, make_run
+import test_handshake
+from helpers import make_run
+from plc_bench import PlcBench
+from plc_program import PROGRAM, CompiledBlock, Twins, compiled
+from structured_text import InterpretedBlock
 
-from sorter.control.messages import Result
+from sorter.control.messages import Result, Sensors, Stop
+from sorter.devices.registers import decode_status
 from sorter.sim import line as sim_line
-from sorter.sim.plc import VirtualPlc
 
-PROGRAM = ROOT / "plc" / "SorterLink.st"
+needs_matiec = pytest.mark.skipif(not shutil.which("iec2c"), reason="needs iec2c; plc/README.md says how to build it")
+
+
+@pytest.fixture(params=[InterpretedBlock, pytest.param(CompiledBlock, marks=needs_matiec)])
+def twins(request, monkeypatch):
+    make = partial(Twins, request.param)
+    monkeypatch.setattr(sim_line, "VirtualPlc", make)
+    monkeypatch.setattr(test_handshake, "VirtualPlc", make)
+    return make
 
 
 def parses(path):
@@ -24,54 +39,12 @@ def test_syntax(tmp_path):
     assert not parses(tmp_path / "bad.st")
 
 
-class Twins(VirtualPlc):
-    """The virtual PLC, with the Structured Text beside it on the same signals."""
-
-    results = None
-
-    def power_up(self):
-        super().power_up()
-        self.st, self.st_scan = structured_text.load(PROGRAM)
-        self.st |= {"Lanes": self._lane_count, "ScanMs": self._scan_ms}
-        self.st |= {"RunBackCounts": self._run_back_counts, "JumpCounts": self._jump_counts}
-        if sensors := self._sensors:
-            self.st |= {"SlipCounts": sensors.most_slip, "JamCounts": sensors.jam}
-            wired = {"EyeCounts": sensors.eye_to_gate, "GateCounts": sensors.gate_length}
-            for name, value in (wired | {"HasHomeSwitch": True, "HasLaneEye": True}).items():
-                self.st[name] = dict.fromkeys(range(1, 33), value)
-        self.results = self.results or set()
-
-    def press_reset(self):
-        super().press_reset()
-        self.st["ResetButton"] = True
-
-    def scan(self, encoder, elapsed_ms=None):
-        st = self.st
-        st["Registers"].update(enumerate(self.registers))
-        super().scan(encoder, elapsed_ms)
-        st |= {"ClockMs": self._clock_ms, "Encoder": encoder % 2**32, "MaintenanceKey": self.maintenance_key}
-        st |= {"EmergencyStop": self.emergency_stop, "GuardOpen": self.guard_open}
-        st |= {"HasEndEye": self._has_end_eye, "EndEyeBlocked": self.end_eye_blocked}
-        signals = {
-            "LaneFull": self.lanes_full,
-            "EyeBlocked": self.eyes_blocked,
-            "LaneEyeBlocked": self.lane_eyes_blocked,
-        }
-        for name, lanes in (signals | {"GateHome": set(range(33)) - self.gates_out}).items():
-            st[name] = {lane: lane in lanes for lane in range(1, 33)}
-        self.st_scan()
-        st["ResetButton"] = False
-        assert list(st["Registers"].values()) == self.registers
-        assert {lane for lane, is_on in st["Gate"].items() if is_on} == self.outputs
-        self.results.add(self.registers[16])
-
-
 @pytest.mark.parametrize(
     ("sensors", "results"),
     [(True, {Result.ARRIVED, Result.NOT_AT_EYE, Result.CUT_SHORT}), (False, {Result.FIRED, Result.FLUSHED})],
 )
-def test_same_registers_and_gates_through_a_chaos_run(recogniser, monkeypatch, sensors, results):
-    monkeypatch.setattr(sim_line, "VirtualPlc", Twins)
+def test_same_registers_and_gates_through_a_chaos_run(recogniser, twins, sensors, results):
+    """The encoder and the PLC's clock both wrap on the way."""
     kinds = ["emergency_stop", "lane_full", "encoder_jump", "encoder_stall", "plc_restart", "link_down", "half_write"]
     kinds += ["run_back", "kill", "lift", "speed"] + ["slip", "jam", "stuck_gate"] * sensors
     chaos = {"every": 7, "kinds": kinds}
@@ -90,21 +63,74 @@ def test_same_registers_and_gates_through_a_chaos_run(recogniser, monkeypatch, s
     assert run.line.plc.results >= results | {Result.STOPPED}
 
 
-@pytest.mark.parametrize("has_key", [False, True])
-def test_same_test_fire(has_key, monkeypatch):
-    import test_handshake
+def rough_run(make_plc, seed):
+    """Any wiring and scan time, with stalls, slips, stuck gates and false edges. Returns the PLC."""
+    rng = random.Random(seed)
+    wired = {"has_home_switch": rng.random() < 0.6, "has_lane_eye": rng.random() < 0.6}
+    bench = PlcBench(
+        make_plc,
+        scan_ms=rng.choice([3, 10, 10, 20, 50]),
+        counts_per_mm=rng.choice([0.5, 4, 50]),
+        speed_mm_s=rng.uniform(1000, 2500),
+        gate_ms=rng.choice([30, 60, 150]),
+        counts_scans=rng.random() < 0.5,
+        lane_eye_ms=rng.choice([100, 900]),
+        sensors=wired | rng.choice([{}, {}, {"eye_to_gate": 0}]),
+    )
+    for _ in range(12):
+        gap_mm = rng.uniform(350, 700)
+        carton = bench.divert(rng.choice([900] * 9 + [50]), rng.choice([1, 1, 2]), gap_mm=gap_mm)
+        carton.front_mm += rng.choice([0] * 9 + [80, 200, 600])
+        bench.acceleration_mm_s2 = rng.choice([0, 0, 0, 3000 if bench.speed_mm_s < 1800 else -1500])
+        bench.stuck = rng.choice([set()] * 9 + [{1}])
+        bench.miscounted_mm += rng.choice([0] * 20 + [8, 30, -30])
+        bench.run(rng.uniform(0, 300))
+        bench.scan(stall_ms=rng.choice([0, 20, 45, 60]))
+        while bench.belt_mm + 900 < carton.front_mm + 300 + gap_mm:
+            bench.scan()
+        bench.plc.press_reset()
+        bench.scan()
+    bench.acceleration_mm_s2 = 0
+    bench.run(2500)
+    return bench.plc
 
-    monkeypatch.setattr(test_handshake, "VirtualPlc", Twins)
+
+def test_same_registers_and_gates_with_any_wiring_and_through_stalls(twins):
+    results = set().union(*(rough_run(twins, seed).results for seed in range(8)))
+    assert results >= {Result.FIRED, Result.ARRIVED, Result.LATE, Result.TOO_CLOSE, Result.NOT_AT_EYE, Result.CUT_SHORT}
+
+
+@pytest.mark.usefixtures("twins")
+@pytest.mark.parametrize("has_key", [False, True])
+def test_same_test_fire(has_key):
     test_handshake.test_test_fire_needs_the_maintenance_key(has_key, Result.FIRED if has_key else Result.REFUSED)
 
 
-def test_both_fault_words_are_shown_and_gates_still_fire(monkeypatch):
-    import test_handshake
-
-    monkeypatch.setattr(test_handshake, "VirtualPlc", Twins)
+@pytest.mark.usefixtures("twins")
+def test_both_fault_words_are_shown_and_gates_still_fire():
     bench = test_handshake.Bench()
     bench.faults = 0x8005_0102
     bench.divert(7)
     bench.exchange(100)
-    assert (bench.plc.st["StationFaults"], bench.plc.st["StationFaults2"]) == (0x0102, 0x8005)
+    assert (bench.plc.twin.block["StationFaults"], bench.plc.twin.block["StationFaults2"]) == (0x0102, 0x8005)
     assert bench.results == [(7, Result.FIRED)]
+
+
+@needs_matiec
+def test_the_example_compiles_and_starts_its_belt_after_a_reset():
+    library = compiled()
+
+    def bit(address):
+        return ctypes.c_bool.in_dll(library, f"at__{address}")
+
+    def status_after_a_scan():
+        library.scan_example()
+        return decode_status([ctypes.c_uint16.in_dll(library, f"at__QW{at}").value for at in range(20)], True)
+
+    library.start_example()
+    for address in ("IX0_0", "IX0_1", "IX2_0", "IX2_1", "IX2_2", "IX2_3"):  # all is safe, and the gates are home
+        bit(address).value = True
+    assert (status_after_a_scan().stop_bits, bit("QX0_4").value) == (Stop.POWER_UP, False)
+    bit("IX0_2").value = True
+    status = status_after_a_scan()
+    assert (status.stop_bits, status.clock_ms, status.sensors, bit("QX0_4").value) == (0, 20, ~Sensors(0), True)
