@@ -29,7 +29,8 @@ class Controller(ABC):
     def press_reset(self) -> None: ...
 
     @abstractmethod
-    def scan(self, encoder: int) -> None: ...
+    def scan(self, encoder: int, elapsed_ms: int | None = None) -> None:
+        """`elapsed_ms` is how far its clock has moved since the last scan, if that is not the scan time."""
 
     def read_registers(self, address: int, count: int) -> list[int]:
         return [self.registers[index] for index in range(address, address + count)]

@@ -104,7 +104,7 @@ class Line:
         self.gates.feed_sensors(self.plc, self.belt_mm)
         counted_mm = self.belt_mm - self.injector.uncounted_mm
         count = self.first_count + math.floor(counted_mm * self.scenario.plc.counts_per_mm)
-        if not isinstance(self.plc, VirtualPlc):
+        if isinstance(self.plc, IoModule):
             self.plc.scan(count)
             return
         self._missed_scans += 1

@@ -32,8 +32,8 @@ class IoModule(Controller):
     def press_reset(self) -> None:
         self.stop_bits = int(self.emergency_stop or self.guard_open)
 
-    def scan(self, encoder: int) -> None:
-        self._clock_ms += self._scan_ms
+    def scan(self, encoder: int, elapsed_ms: int | None = None) -> None:
+        self._clock_ms += self._scan_ms if elapsed_ms is None else elapsed_ms
         self.stop_bits |= self.emergency_stop or self.guard_open or STOP_COIL in self._on_until_ms
         self.registers[COUNTER_AT : COUNTER_AT + 2] = divmod(encoder % 2**32, 2**16)
         is_deaf = self._has_watchdog and self._clock_ms - self._heard_at_ms > WATCHDOG_MS

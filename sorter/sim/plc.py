@@ -127,7 +127,6 @@ class VirtualPlc(Controller):
         super().write_registers(address, values)
 
     def scan(self, encoder: int, elapsed_ms: int | None = None) -> None:
-        """`elapsed_ms` is how far the PLC's clock has moved since the last scan, if that is not the scan time."""
         elapsed_ms = self._scan_ms if elapsed_ms is None else elapsed_ms
         self._clock_ms, self._silent_ms = self._clock_ms + elapsed_ms, self._silent_ms + elapsed_ms
         self._moved, self._encoder = self._counts_to(encoder), encoder % 2**32
