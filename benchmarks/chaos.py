@@ -3,9 +3,11 @@
 python benchmarks/chaos.py virtual          20,000 cartons in virtual time
 python benchmarks/chaos.py tcp | rtu        five minutes of the real service on that link
 python benchmarks/chaos.py kills            the real service, killed and restarted 20 times
+python benchmarks/chaos.py compiled         as tcp, with the compiled plc/SorterLink.st as the PLC; it needs iec2c
 """
 
 import json
+import shutil
 import signal
 import sys
 import tempfile
@@ -13,12 +15,15 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 from common import sorter
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from helpers import Rig
+from plc_program import BlockPlc, CompiledBlock
 
 SEEDS = (7001, 7002, 7003, 7004)  # kept for this; development uses small seeds
 GREATEST = ("longest_stroke_mm", "slowest_recovery_s")
@@ -59,10 +64,18 @@ def real(**changes):
         return result | {"seconds": round(rig.line.time_s), "starts": len(rig.logged("ready"))}
 
 
+def compiled():
+    if not shutil.which("iec2c"):
+        sys.exit("Error: iec2c is not on the path. plc/README.md says how to build it.")
+    with patch("sorter.sim.line.VirtualPlc", partial(BlockPlc, CompiledBlock)):
+        return RUNS["tcp"]()
+
+
 RUNS = {
     "virtual": virtual,
     "tcp": lambda: real(cartons=580, chaos={"every": 18}),
     "rtu": lambda: real(cartons=580, chaos={"every": 18}, plc={"link": "rtu", "baud": 38400}),
+    "compiled": compiled,
     "kills": lambda: real(
         cartons=262,
         chaos={"every": 10**6},

@@ -46,7 +46,7 @@ def test_syntax(tmp_path):
 def test_same_registers_and_gates_through_a_chaos_run(recogniser, twins, sensors, results):
     """The encoder and the PLC's clock both wrap on the way."""
     kinds = ["emergency_stop", "lane_full", "encoder_jump", "encoder_stall", "plc_restart", "link_down", "half_write"]
-    kinds += ["run_back", "kill", "lift", "speed"] + ["slip", "jam", "stuck_gate"] * sensors
+    kinds += ["run_back", "kill", "lift", "speed", "plc_stall"] + ["slip", "jam", "stuck_gate"] * sensors
     chaos = {"every": 7, "kinds": kinds}
     events = [{"kind": "link_down", "carton": 4, "every": 40, "for_s": 2}]
     events += [{"kind": "slip", "carton": 2, "every": 19, "before_mm": -650, "by_mm": 200}] * sensors

@@ -10,7 +10,12 @@ from sorter.devices.registers import decode_status
 from sorter.sim import line as sim_line
 from sorter.sim.plc import VirtualPlc
 
-ReleasedPlc = runpy.run_path(str(ROOT / "tests" / "released" / "0.1.0" / "virtual_plc.py"))["VirtualPlc"]
+RELEASED = runpy.run_path(str(ROOT / "tests" / "released" / "0.1.0" / "virtual_plc.py"))
+
+
+class ReleasedPlc(RELEASED["VirtualPlc"]):
+    def scan(self, encoder, _elapsed_ms=None):
+        super().scan(encoder)
 
 
 def statuses_of(run):
