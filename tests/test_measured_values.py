@@ -37,7 +37,7 @@ def start(station):
 @pytest.mark.parametrize("template", [TEMPLATE, RELEASED], ids=["new", "released"])
 def test_gate_times_are_given_or_kept_and_never_inherited(tmp_path, template):
     path = shutil.copy(template, tmp_path / "station.toml")
-    assert "--length-mm and --stroke-ms and --return-ms" in refusal(*BY_TAPE, "-c", path)
+    assert "--length-mm, --stroke-ms, --return-ms" in refusal(*BY_TAPE, "-c", path)
     assert "Give --stroke-ms," in refusal(*BY_TAPE, "-c", path, "--length-mm", 100, "--return-ms", 60)
     assert path.read_bytes() == template.read_bytes()
     json_lines(*BY_TAPE, "-c", path, "--length-mm", 100, "--stroke-ms", 300, "--return-ms", 60)

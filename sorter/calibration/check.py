@@ -60,10 +60,10 @@ def check_station(
             yield _landmarks(shift_monitor)
         yield from _plc(config, probe, measured)
         if measured.exchange_s:
-            sensors = probe.readings[-1].status.sensors
-            yield proof_finding(config, sensors)
+            status = probe.readings[-1].status
+            yield proof_finding(config, status)
             is_delay_known = config.camera.delay_ms > 0 or any(each.name == DELAY for each in drifts)
-            yield from watch.findings(sensors, is_delay_known and DELAY not in config.guessed_settings)
+            yield from watch.findings(status.sensors, is_delay_known and DELAY not in config.guessed_settings)
     speed_mm_s = max(measured.speed_mm_s, config.belt.top_speed_mm_s or 0)
     if speed_mm_s < 10:
         yield Finding("speed", "fail", "The belt's speed is not known. Run the belt, or set belt.top_speed_mm_s.")
@@ -88,7 +88,7 @@ def _settings(config: StationConfig) -> Finding:
         text = f"These are true only of `sorter simulate standard`: {', '.join(names)}."
         return Finding("settings", "warn", text, values)
     text = f"No gate fires, as these were neither measured nor entered: {', '.join(names)}. {remedy_for(names)}"
-    return Finding("settings", "fail", f"{text} A version 1 file has no such list: change its version to 2.", values)
+    return Finding("settings", "fail", f"{text} In a version 1 file, confirm all as true with `version = 2`.", values)
 
 
 def _landmarks(shift_monitor: CameraShiftMonitor) -> Finding:

@@ -42,9 +42,9 @@ def gate_entries(config: StationConfig, lanes: int, given: Mapping[str, object])
     old = {gate.lane: gate.model_dump(include=kept) for gate in config.gates}
     entries = [{"lane": lane, "from_camera_mm": 0, **old.get(lane, {}), **given} for lane in range(1, lanes + 1)]
     if missing := [key for key in SIZES_AND_TIMES if any(key not in entry for entry in entries)]:
-        options = " and ".join(f"--{key.replace('_', '-')}" for key in missing)
+        options = ", ".join(f"--{key.replace('_', '-')}" for key in missing)
         raise BadInputError(
-            f"The station file has no true {' or '.join(missing)} for these gates, and a wrong one misroutes cartons. "
+            "A gate's length and times have no default, since a wrong one misroutes cartons. "
             f"Give {options}, from the gates' data sheet or your own measurement."
         )
     return entries
@@ -88,7 +88,7 @@ def measure_gates(
             changes["belt"] = {"end_eye_mm": end_eye_mm}
             known.append("belt.end_eye_mm")
     belt = config.belt.model_copy(update={"end_eye_mm": end_eye_mm})
-    proof = proof_finding(config.model_copy(update={"belt": belt}), sensors)
+    proof = proof_finding(config.model_copy(update={"belt": belt}), probe.readings[-1].status)
     findings.append(replace(proof, level="warn") if proof.level == "fail" else proof)  # the distances are still good
     return Measurement(changes, findings, picture, known)
 
@@ -181,7 +181,7 @@ def _front_under_lens(config: StationConfig, probe: PlcProbe, for_s: float) -> t
         if (belt_mm := probe.odometer(counts_per_mm).position_mm(time_s)) is None:
             continue
         monitor.see(frame.image_bgr, frame.time_s)
-        if (scale := scale_finding(config, monitor.scale.error or 0)).level == "fail" and vision.tracker.tracks:
+        if (scale := scale_finding(config, monitor.scale)).level == "fail" and vision.tracker.tracks:
             raise SorterError(scale.text)
         result = vision.process(replace(frame, time_s=time_s), Position(belt_mm, PositionState.COUNTED))
         vision.take_passed()

@@ -2,10 +2,11 @@
 
 from sorter.calibration.finding import Finding
 from sorter.config.station import StationConfig
-from sorter.control.messages import Sensors
+from sorter.control.messages import Sensors, Status
 
 
-def proof_finding(config: StationConfig, sensors: int) -> Finding:
+def proof_finding(config: StationConfig, status: Status) -> Finding:
+    sensors = status.sensors
     has_end_eye = bool(sensors & Sensors.END_EYE)
     fitted = {
         "gate sensors": sensors & Sensors.GATE_SENSORS,
@@ -23,6 +24,8 @@ def proof_finding(config: StationConfig, sensors: int) -> Finding:
         text = "No sensor shows where the cartons go. Fit gate sensors, or a photo-eye at the end of the belt."
     else:
         text = "The PLC's program does not say which sensors it has. Load this release's program."
+        if status.eye_lane and config.needs_proof:
+            return Finding("proof", "warn", f"{text} Until then, sorting stops if no lane eye confirms a carton.")
     if not config.needs_proof:
         return Finding("proof", "warn", f"{text} Until then, a stuck gate misroutes cartons, and nobody is told.")
     inherited = ", and take its name out of `unmeasured`" * ("allow_unverified" in config.unmeasured)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from sorter.belt.encoder import EncoderOdometer
 from sorter.belt.monitor import BeltMonitor
+from sorter.belt.scale import ScaleGauge
 from sorter.calibration.finding import Finding, judged
 from sorter.calibration.probe import PlcProbe
 from sorter.config.station import StationConfig
@@ -27,13 +28,14 @@ ENOUGH_VIEWS = 8  # of travel: a belt whose grain has given no scale by then has
 LONGER = "during `sorter check --seconds 30`"
 
 
-def scale_finding(config: StationConfig, error: float) -> Finding:
-    setting = config.belt.counts_per_mm
+def scale_finding(config: StationConfig, scale: ScaleGauge) -> Finding:
+    """It fails only on a difference that the picture's noise cannot explain."""
+    setting, error = config.belt.counts_per_mm, scale.ratio - 1
     return judged(
         "encoder",
         f"The picture and the encoder differ by {abs(error):.1%}.",
         f"That makes {SCALE} {setting / (1 + error):.4g}, not {setting:g}. Check its wheel, then calibrate motion.",
-        fail=abs(error) > limits.SCALE_WARNING,
+        fail=abs(scale.error or 0) > limits.SCALE_WARNING,
         scale_error=round(error, 4),
     )
 
@@ -72,14 +74,12 @@ class Watch:
         if self._config.has_encoder:
             yield self._scale()
         yield self._delay(is_delay_known)
-        if self._timed.return_times_ms:
-            yield self._gate_times()
-        if sensors & Sensors.GATE_SENSORS or self._station.eye_shifts_mm:
-            yield self._gate_places()
+        yield self._gate_times()
+        yield self._gate_places(bool(sensors & Sensors.GATE_SENSORS))
 
     def _scale(self) -> Finding:
         if self._monitor.scale.error is not None:
-            return scale_finding(self._config, self._monitor.scale.error)
+            return scale_finding(self._config, self._monitor.scale)
         if self._has_run_enough:
             why = "the belt shows no grain. Check it with `sorter calibrate motion --carton-height-mm`"
         else:
@@ -95,7 +95,7 @@ class Watch:
         if monitor.measured_delay_s is not None:
             delay_ms = max(0, round(1000 * monitor.measured_delay_s))
             is_off = not is_known or (setting_ms > 0 and abs(delay_ms - setting_ms) > limits.DELAY_WARNING_MS)
-            text = f"Frames are stamped {delay_ms} ms late. The station file says {setting_ms or 'nothing'}."
+            text = f"Frames are stamped {delay_ms} ms late, and {DELAY} is {setting_ms:g}."
             return judged(name, text, remedy, fail=is_off, delay_ms=delay_ms)
         if not is_known:
             return Finding(name, "fail", f"It is not known, so no gate fires. {remedy}")
@@ -103,6 +103,8 @@ class Watch:
         return Finding(name, "warn", f"It was NOT checked. {how}.")
 
     def _gate_times(self) -> Finding:
+        if not self._timed.return_times_ms:
+            return Finding("gate times", "warn", "They were NOT checked. That takes home switches that a PLC times.")
         checks = SelfCheck(self._config, ())
         checks.hear(self._timed)
         untimed = [gate.lane for gate in self._config.gates if not self._timed.return_times_ms[gate.lane - 1]]
@@ -113,8 +115,10 @@ class Watch:
             return Finding("gate times", "warn", text)
         return Finding("gate times", "ok", "Every gate came home in its time.")
 
-    def _gate_places(self) -> Finding:
+    def _gate_places(self, has_eyes: bool) -> Finding:
         shifts_mm = self._station.eye_shifts_mm
+        if not (has_eyes or shifts_mm):
+            return Finding("gate distances", "warn", "They were NOT checked. That takes a photo-eye before each gate.")
         if notes := _notes(SelfCheck(self._config, ()), self._view, shifts_mm):
             return Finding("gate distances", "fail", f"{notes} Run `sorter calibrate gates`.")
         if unseen := [gate.lane for gate in self._config.gates if gate.lane not in shifts_mm]:
