@@ -93,7 +93,7 @@ FAULTS = {
     ),
     Fault.LANE_DRAINING: Response(
         Effect.REJECT_SOME,
-        "A lane has a new product, and may still hold the old one.",
+        "A lane may still hold another product.",
         "Empty the lane, then confirm on the page or with `sorter cleared`.",
     ),
     Fault.JOURNAL: Response(
@@ -103,7 +103,9 @@ FAULTS = {
         Effect.WARN, "The changed settings were refused, and the old ones still run.", "Correct them, and reload."
     ),
     Fault.NO_BROKER: Response(
-        Effect.WARN, "The MQTT broker does not answer. Events wait in the journal.", "Check the `[mqtt]` settings."
+        Effect.WARN,
+        "The MQTT broker does not answer, or refuses. Events wait in the journal.",
+        "Check the `[mqtt]` settings.",
     ),
     Fault.MAINTENANCE: Response(Effect.REJECT_ALL, "The PLC's maintenance key is on.", "Turn it off."),
     Fault.POOR_LIGHT: Response(
@@ -135,7 +137,7 @@ FAULTS = {
     Fault.CAMERA_DELAY: Response(
         Effect.REJECT_ALL,
         "The camera's delay has changed.",
-        "Check the camera's network. Stop and start the belt, so that the delay is measured again.",
+        "Check the camera's network. The line stops once, and the delay is measured again after the reset.",
     ),
     Fault.GATE_SETTING: Response(
         Effect.REJECT_SOME,

@@ -209,7 +209,6 @@ class Station:
                 self._dispatch(item, held_for)
             if self.vision.jam.take_alarm():
                 self._interlock.stop(Fault.JAM, now_s)
-                self._verifier.note_jam()
 
     def _dispatch(self, item: TrackedItem, held_for: Reason | None = None) -> None:
         """`held_for` sends it to reject, whatever it is."""
@@ -237,7 +236,8 @@ class Station:
     def _plan_strokes(self, now_s: float) -> None:
         if self.plc.status and (belt_mm := self.belt.counted_mm(now_s)) is not None:
             encoder, stop_count = self.belt.encoder, self.plc.status.stop_count
-            delays = Delays(self._camera.uncertainty_s, encoder.uncertainty_s, self.plc.exchange_s)
+            camera_s = self._camera.uncertainty_s + self.belt.monitor.delay_uncertainty_s
+            delays = Delays(camera_s, encoder.uncertainty_s, self.plc.exchange_s)
             self._dispatcher.plan(
                 self.vision.obstacles, belt_mm, encoder.speed_mm_s, self.belt.to_count, stop_count, delays
             )

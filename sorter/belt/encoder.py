@@ -24,7 +24,7 @@ class EncoderOdometer:
     def __init__(self, counts_per_mm: float, history: int | None = HISTORY) -> None:
         self.speed_mm_s = 0.0
         self.uncertainty_s = 0.0  # how far the two clocks may be out of step
-        self.speed_noise_mm_s = 2 / counts_per_mm / limits.SPEED_OVER_S  # from whole counts
+        self.mm_per_count = 1 / counts_per_mm
         self._counts_per_mm = counts_per_mm
         self._times_s: deque[float] = deque(maxlen=history)  # on the PLC's clock, unwrapped
         self._counts: deque[int] = deque(maxlen=history)  # unwrapped

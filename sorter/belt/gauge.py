@@ -41,9 +41,10 @@ class GrainGauge:
             left, right = (bisect(self._bands_mm, mm) for mm in item.across_mm)
             is_belt[left:right, first:last] = 0
         grey = cv2.cvtColor(bands_bgr, cv2.COLOR_BGR2GRAY).astype(np.float32)
-        detail = grey - cv2.blur(grey, (9, 1))
+        is_bare = cv2.erode(is_belt, np.ones((1, 11), np.uint8)) > 0
+        detail = (grey - cv2.blur(grey, (9, 1))) * is_bare
         detail = np.clip(detail - np.sort(detail, axis=0)[BANDS // 2], -6, 6)  # less hinges, which look all alike
-        return np.fft.rfft(detail * (cv2.erode(is_belt, np.ones((1, 11), np.uint8)) > 0), 2 * POINTS)
+        return np.fft.rfft(detail * is_bare, 2 * POINTS)
 
     def travel_mm(self, before: Array, now: Array) -> float | None:
         """None if the belt stands, or there is not one clear match."""

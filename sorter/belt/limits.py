@@ -53,17 +53,21 @@ MISMATCH_S: Final = 0.01  # and by this much travel
 SLIP_STEPS: Final = 8  # over which the difference is added up
 SCALE_STEPS: Final = 32
 SCALE_KNOWN_VIEWS: Final = 0.8
-STEADY_SHARE: Final = 0.05  # of the top speed; a smaller change of speed is none
+STEADY_SHARE: Final = 0.05  # a smaller change of speed is none
+EVEN_OVER_S: Final = 0.2  # over less, the time of an I/O module's count is too vague for that
+BUNCHED_SHARE: Final = 0.3  # of the usual time between frames
 OUT_OF_TURN_S: Final = 0.015  # a frame's interval differs this much from the last
 KNOCK_KNOWN_S: Final = 2.0  # by then, a knock to the camera has been told from a change in its delay
 
 # The camera's delay
 LONGEST_DELAY_S: Final = 0.7
 EARLIEST_STAMP_S: Final = 0.06  # no stamp is early, but the fit needs room on both sides of 0
-SETTLING_S: Final = 0.3
+SETTLED_S: Final = 1.0  # after a change of speed, even the latest frames show the new one
+LONGEST_SHIFT_S: Final = 4.0  # frames that stay later or earlier for longer stop the line
 EPISODE_S: Final = 4.0  # a speed that never settles is judged this often
 LONGEST_EPISODE_S: Final = 20.0
-TRIAL_SCALES: Final = (0.97, 0.98, 0.99, 1.0, 1.01, 1.02, 1.03)  # while the scale is not known
+TRIAL_SCALES: Final = (0.96, 0.97, 0.98, 0.99, 1.0, 1.01, 1.02, 1.03, 1.04)  # while the scale is not known
 FIT_NOISE_VIEWS: Final = 0.003  # a delay that fits worse by less is as plausible
-DELAY_KNOWN_VIEWS: Final = 0.02  # of travel at the top speed; a vaguer fit measures nothing
+EXACT_DELAY_VIEWS: Final = 0.015  # of travel at the top speed; a vaguer fit widens the gaps
+VAGUE_DELAY_VIEWS: Final = 0.06  # and one that is vaguer than this measures nothing
 SAME_DELAY_VIEWS: Final = 0.012  # a measured delay that differs by less travel leaves the old one in use

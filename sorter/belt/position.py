@@ -27,6 +27,7 @@ class BeltEvent(Enum):
     SUSPECTED = auto()  # they disagree, through a slip or a wrong delay
     SLIPPED = auto()  # it was no delay
     FRAMES_SHIFTED = auto()  # frames have become later or earlier, so what is in view was misplaced
+    STILL_SHIFTED = auto()  # and have stayed so
     DELAY_CORRECTED = auto()  # all that was seen so far was misplaced
     RAN_BACK = auto()
     NO_GRAIN = auto()  # there is no encoder, and the belt's surface cannot be followed
@@ -46,7 +47,6 @@ class BeltPosition:
         self.is_compared = has_encoder
         self._counts_per_mm, self._view_mm = counts_per_mm, view.length_mm
         self._furthest: int | None = None  # count
-        self._top_mm_s = 0.0
         self._estimator, self._stall = PositionEstimator(view), StallMonitor(view)
         self._grain = None if has_encoder else PictureOdometer(view)
         self._grain_mm, self._grain_at_s = 0.0, -math.inf
@@ -94,11 +94,10 @@ class BeltPosition:
         has_run_back = behind > limits.RUN_BACK_MM * self._counts_per_mm
         self._events += [BeltEvent.RAN_BACK] * has_run_back
         self._furthest = count if behind < 0 or has_run_back else self._furthest
-        self._top_mm_s = max(self._top_mm_s, self.encoder.speed_mm_s)
 
     def add_frame(self, frame: Frame) -> None:
         """As the camera has stamped it. It comes out of `placed_frames` with the time of its exposure."""
-        self.monitor.note_stamp(frame.time_s)
+        self.monitor.rhythm.add(frame.time_s)
         if self._grain:
             self._count_grain(self._grain, self._exposed(frame))
         self._waiting.append(frame)
@@ -112,11 +111,11 @@ class BeltPosition:
         if mismatch := monitor.see(frame.image_bgr, frame.time_s + monitor.delay_s, item_boxes):
             self._events.append(EVENT_FOR[mismatch])
         later_s = 0 if monitor.measured_delay_s is None else monitor.measured_delay_s - monitor.delay_s
-        if abs(later_s) * self._top_mm_s > limits.SAME_DELAY_VIEWS * self._view_mm:
+        if abs(later_s) * monitor.speed.top_mm_s > limits.SAME_DELAY_VIEWS * self._view_mm:
             monitor.delay_s += later_s
             self._offset_mm += later_s * self.encoder.speed_mm_s  # so that the position runs on without a step
             self._estimator.shift_clock(-later_s)
-            is_large = abs(later_s) * self._top_mm_s > 2 * limits.MISMATCH_VIEWS * self._view_mm
+            is_large = abs(later_s) * monitor.speed.top_mm_s > 2 * limits.MISMATCH_VIEWS * self._view_mm
             self._events += [BeltEvent.DELAY_CORRECTED] * is_large
 
     def lose(self) -> None:

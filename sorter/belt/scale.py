@@ -21,8 +21,9 @@ class ScaleGauge:
         self.error: float | None = None  # the share by which the picture surely moves further than the encoder says
         self.ratio = 1.0  # the best guess at the picture's travel over the encoder's
         self.readings = 0
+        self.is_measured = False  # since it may last have changed
         self.has_grain = False  # rollers, hinges and cartons' tops match now and then, but not time after time
-        self._view_mm, self._steps = view_mm, 0
+        self._view_mm, self._steps, self._steady_run = view_mm, 0, 0
         self._run: deque[Comparison] = deque(maxlen=limits.GRAIN_RUN_STEPS)  # in a row
         self._agreed: deque[bool] = deque(maxlen=limits.GRAIN_MEMORY_STEPS)
         self._steady: deque[Comparison] = deque(maxlen=limits.SCALE_STEPS)
@@ -38,13 +39,17 @@ class ScaleGauge:
             self._run.append(step)
         else:
             self._run.clear()
+        self._steady_run = self._steady_run + 1 if is_steady else 0
         if len(self._run) == self._run.maxlen:
             ratio = median(each.seen_mm / each.counted_mm for each in self._run)
-            is_news = not self.has_grain or (is_steady and not any(self._fits(each, self.ratio) for each in self._run))
-            if is_news and all(self._fits(each, ratio) for each in self._run):
-                self.forget()
-                self.has_grain, self.ratio = True, ratio
-                self._steady += list(self._run)[:-1] * is_steady
+            if all(self._fits(each, ratio) for each in self._run):
+                if not self.has_grain:
+                    self.forget()
+                self.has_grain = True
+                # While the speed changes, a wrong delay looks like a wrong scale.
+                if self._steady_run >= len(self._run) and not self._fits(self._run[-1], self.ratio):
+                    self.forget()
+                    self.ratio, self._steady = ratio, deque(list(self._run)[:-1], limits.SCALE_STEPS)
         if is_steady and self.has_grain:
             self._agreed.append(bool(step and self._fits(step, self.ratio)))
             self.has_grain = self._agreed.count(False) <= limits.GRAIN_MISSES
@@ -53,6 +58,7 @@ class ScaleGauge:
                 self._measure()
 
     def forget(self) -> None:
+        self.is_measured = False
         self._agreed.clear()
         self._steady.clear()
 
@@ -62,9 +68,9 @@ class ScaleGauge:
     def _measure(self) -> None:
         """Along an unbroken chain of steps, each frame's own error cancels."""
         counted_mm = sum(step.counted_mm for step in self._steady)
-        self.ratio = sum(step.seen_mm for step in self._steady) / counted_mm
         chains = 1 + sum(first.until_s != second.from_s for first, second in pairwise(self._steady))
         noise = limits.CHAIN_NOISE_VIEWS * self._view_mm * math.sqrt(chains) / counted_mm
         if counted_mm > limits.SCALE_KNOWN_VIEWS * self._view_mm:
+            self.ratio, self.is_measured = sum(step.seen_mm for step in self._steady) / counted_mm, True
             self.error = math.copysign(max(0, abs(self.ratio - 1) - noise), self.ratio - 1)
             self.readings += 1

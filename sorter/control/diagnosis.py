@@ -90,8 +90,9 @@ class PlcMonitor:
                 )
         elif self.status:
             told = stop_faults(self.status) if self.status.stop_bits else {}
-            if Fault.END_EYE in faults:  # the PLC knows that stop as a jam
-                told.pop(Fault.JAM, None)
+            for own, known_as in ((Fault.END_EYE, Fault.JAM), (Fault.CAMERA_DELAY, Fault.ENCODER)):
+                if own in faults:  # the PLC has no stop bit for it
+                    told.pop(known_as, None)
             faults |= {fault: faults.get(fault) or detail for fault, detail in told.items()}
             faults |= {Fault.MAINTENANCE: ""} if self.status.has_key else {}
             faults |= {Fault.LANE_FULL: named_lanes(self.lanes_full)} if self.status.lanes_full else {}

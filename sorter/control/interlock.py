@@ -13,7 +13,11 @@ from sorter.control.proof import Verifier
 from sorter.faults import Fault
 from sorter.records import Reason
 
-STOP_FOR = {Fault.ENCODER: Stop.ENCODER, Fault.LINE_STOPPED: Stop.BELT_RAN_BACK}  # any other is a jam to the PLC
+STOP_FOR = {
+    Fault.ENCODER: Stop.ENCODER,
+    Fault.CAMERA_DELAY: Stop.ENCODER,
+    Fault.LINE_STOPPED: Stop.BELT_RAN_BACK,
+}  # any other is a jam to the PLC
 
 
 class Interlock:
@@ -38,6 +42,8 @@ class Interlock:
         """The gates come home. An I/O module stops the line only if it has a coil for that."""
         self._plc.note_stop(fault, detail, now_s)
         self.distrust_view(Reason.LINE_STOPPED)
+        if fault in (Fault.ENCODER, Fault.JAM):
+            self._verifier.note_misplaced(self.belt_mm, fault is Fault.JAM)
         if self._gates.is_open and self._plc.status and not (self._has_plc and self._plc.status.stop_bits):
             self._dispatcher.hear(self._gates.stop(STOP_FOR.get(fault, Stop.JAM)))
 
@@ -50,6 +56,8 @@ class Interlock:
                     self.stop(Fault.ENCODER, now_s, "If `drift` or `camera_delay` follows, it was the camera's delay.")
                 case BeltEvent.SUSPECTED | BeltEvent.FRAMES_SHIFTED:
                     self.recall_view(Reason.SELF_CHECK)
+                case BeltEvent.STILL_SHIFTED:
+                    self.stop(Fault.CAMERA_DELAY, now_s)
                 case BeltEvent.DELAY_CORRECTED:
                     self.distrust_view(Reason.SELF_CHECK)
                     self._dispatcher.recall(-math.inf, Reason.SELF_CHECK)

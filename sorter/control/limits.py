@@ -32,7 +32,7 @@ END_SLACK_MM: Final = 60  # an item may be this far from its place
 END_SLACK_SHARE: Final = 0.003  # and this share of its way
 LEAST_STRAY_MM: Final = 30  # what blocks the eye for less is a flap or a speck
 SLIDES_MM: Final = 1500  # how far from a stray carton the records are in doubt
-TEST_RUN_EVERY: Final = 500  # sorted cartons with no reject between them
+TEST_RUN_EVERY: Final = 100  # sorted cartons with no reject between them
 
 STUCK_KNOWN_MS: Final = 100  # after its return time, by when a gate that has stuck out has stopped the line
 RECALL_SLACK_MM: Final = 100

@@ -27,7 +27,7 @@ class Sweep:
 
     from_mm: float
     gate_mm: float
-    lanes: tuple[int, ...]
+    lanes: set[int]
 
 
 class Verifier:
@@ -89,16 +89,20 @@ class Verifier:
             gate = self._gates[status.stop_lane]
             unnoticed_mm = speed_mm_s * (gate.return_ms + limits.STUCK_KNOWN_MS) / 1000
             self._begin_sweep(self._heard_at_mm - unnoticed_mm - gate.from_camera_mm - gate.length_mm / 2, [gate.lane])
+        if new_stops & (Stop.ENCODER | Stop.JAM):
+            self.note_misplaced(self._heard_at_mm, bool(new_stops & Stop.JAM))
         self._heard_at_mm = self._heard_at_mm if belt_mm is None else belt_mm
         if not (self.end_eye and self.has_end_eye) or belt_mm is None:
             return ""
         self.end_eye.hear(belt_mm, status.end_eye_blocked, scale_error)
         return self._heed_alarms(self.end_eye)
 
-    def note_jam(self) -> None:
-        """Cartons that stand in a pile never reach the end eye, just like sorted ones."""
-        if self.end_eye:
-            self._recall(Span(self.end_eye.clear_since_mm, math.inf), self._gates)
+    def note_misplaced(self, belt_mm: float, is_jam: bool) -> None:
+        """Gates may have fired at wrong places of late. A pile, like sorted cartons, never reaches the end eye."""
+        from_mm = belt_mm - self._last_mm - limits.SLIDES_MM
+        if is_jam and self.end_eye and self.has_end_eye:
+            from_mm = min(from_mm, self.end_eye.clear_since_mm)
+        self._begin_sweep(from_mm, self._gates)
 
     def verified(self, outcomes: list[Outcome], belt_mm: float, is_stopped: bool) -> list[Outcome]:
         """With an end eye, an outcome is final only once its item has passed that eye."""
@@ -148,7 +152,10 @@ class Verifier:
     def _begin_sweep(self, from_mm: float, lanes: Iterable[int]) -> None:
         gates = [self._gates[lane] for lane in lanes]
         first_mm = min(gate.from_camera_mm - gate.length_mm / 2 for gate in gates)
-        self._sweep = Sweep(from_mm - limits.RECALL_SLACK_MM, first_mm, tuple(sorted(gate.lane for gate in gates)))
+        sweep = Sweep(from_mm - limits.RECALL_SLACK_MM, first_mm, {gate.lane for gate in gates})
+        if other := self._sweep:
+            sweep = Sweep(min(sweep.from_mm, other.from_mm), min(first_mm, other.gate_mm), sweep.lanes | other.lanes)
+        self._sweep = sweep
 
     def _recall(self, span: Span, lanes: Iterable[int]) -> float:
         """Returns where the last of those items ends."""

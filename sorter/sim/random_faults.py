@@ -16,6 +16,7 @@ LOOKS = ("view_mm", "height_mm", "exposure_ms", "noise", "uneven_light", "shadow
 PAST_THE_CAMERA = ("slip", "jam", "stuck_gate")
 ONLY_ON_A_PLC = ("half_write", "lost_reply", "late_reply", "plc_stall")
 LAST_FAULT_SHARE = 0.85  # of the cartons
+END_EYE_NEEDS_CARTONS = 110  # an end eye shows a gate that is stuck out only at the next reject or test run
 
 
 def healthy_line(seed: int, cartons: int) -> Table:
@@ -55,6 +56,8 @@ def faulty_line(seed: int, cartons: int) -> Table:
         for _ in range(dice.whole(1, 3)):
             kind = dice.pick(dict.fromkeys(kinds, 1 / len(kinds)))
             line["events"].append(_event(kind, line, dice) | {"carton": carton + dice.whole(0, 2)})
+    if not gates.sensors and any(event.get("while_out") for event in line["events"]):
+        line["cartons"] += END_EYE_NEEDS_CARTONS
     line["station"] = {}
     for _ in range(dice.whole(0, 2)):
         for table, values in _wrong_setting(scenario, dice).items():
