@@ -213,6 +213,8 @@ class Station:
     def _dispatch(self, item: TrackedItem, held_for: Reason | None = None) -> None:
         """`held_for` sends it to reject, whatever it is."""
         lane = held_for or self.lanes.route(item.identification)
+        if self.checks.misplaces_items:
+            self._verifier.distrust(item.span.tail_mm)
         if isinstance(lane, int) and (self.checks.misplaces_items or Fault.NO_PROOF in self.faults):
             lane = Reason.SELF_CHECK
         elif isinstance(lane, int) and self._verifier.take_test_run():

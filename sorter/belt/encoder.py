@@ -87,6 +87,11 @@ class EncoderOdometer:
             and 0 < time_s - self._plc_to_ours_s + self.uncertainty_s - self._times_s[-1] < limits.LONGEST_GAP_S
         )
 
+    def guess_mm(self, time_s: float) -> float:
+        """How far off the position at that moment may be, if it lies past the last reading and the belt brakes."""
+        ahead_s = max(0, time_s - self._plc_to_ours_s + self.uncertainty_s - self._times_s[-1])
+        return limits.BRAKING_MM_S2 * ahead_s * (ahead_s + limits.SPEED_OVER_S) / 2
+
     def since(self, time_s: float) -> tuple[Array, Array]:
         """The readings from just before then: their times on our clock, and the unwrapped encoder in mm."""
         offset_s = self._plc_to_ours_s - self.uncertainty_s

@@ -30,6 +30,7 @@ SPEED_OVER_S: Final = 0.04  # over less, one count more or less is a large chang
 CLOCK_DRIFT_SHARE: Final = 1e-3  # how much slower than ours the PLC's clock may run
 FASTEST_MM_S: Final = 25_000  # no belt is faster
 HARDEST_MM_S2: Final = 15_000  # or brakes harder
+BRAKING_MM_S2: Final = 5000  # as hard as cartons stay in their places
 JUMP_MM: Final = 10  # a reading may be off by this distance and not be a jump
 JUMP_S: Final = 0.01  # and by this much travel
 RUN_BACK_MM: Final = 20  # behind its furthest place; as in the PLC

@@ -29,6 +29,7 @@ class Mismatch(Enum):
 
 class Look(NamedTuple):
     stamp_s: float
+    encoder_mm: float  # as it was known then, so that its error cancels in the next step
     grain: Array
     items: list[ItemBox]
 
@@ -50,6 +51,7 @@ class BeltMonitor:
         self.is_in_doubt = False  # until a suspected mismatch is explained
         self._view, self._encoder, self._gauge = view, encoder, GrainGauge(view)
         self._look: Look | None = None
+        self._guess_mm = 0.0
         self._errors_mm: deque[float] = deque(maxlen=limits.SLIP_STEPS)
         self._episode: list[Evidence] = []  # since the speed began to change
         self._shift_before_s, self._shifted_s, self._is_shift_told = 0.0, -math.inf, True
@@ -60,7 +62,11 @@ class BeltMonitor:
 
     @property
     def _limit_mm(self) -> float:
-        return limits.MISMATCH_VIEWS * self._view.length_mm + abs(self.speed.speed_mm_s) * limits.MISMATCH_S
+        timing_mm = abs(self.speed.speed_mm_s) * limits.MISMATCH_S + self._guess_mm
+        return limits.MISMATCH_VIEWS * self._view.length_mm + timing_mm
+
+    def use_delay(self, delay_s: float) -> None:
+        self.delay_s, self._look = delay_s, None
 
     def interrupt(self) -> None:
         """The counts or the picture cannot be trusted. A camera that was just knocked has no other delay."""
@@ -73,12 +79,15 @@ class BeltMonitor:
         """Give it a frame at least every tenth of the view, and ten a second. It reads only those that it needs."""
         speed, before, mismatch = self.speed, self._look, None
         speed.update(stamp_s)
-        counted_mm = self._counted_mm(before.stamp_s, stamp_s) if before else None
+        if (encoder_mm := self._encoder.position_mm(stamp_s - self.delay_s)) is None:
+            return None
+        self._guess_mm = self._encoder.guess_mm(stamp_s - self.delay_s)
+        counted_mm = encoder_mm - before.encoder_mm if before else None
         is_calm = self.scale.has_grain and self.rhythm.uneven_s < stamp_s - limits.SETTLED_S and not self.has_shifted
         step_mm = (limits.STEP_VIEWS if is_calm else limits.SHORT_STEP_VIEWS) * self._view.length_mm
         if counted_mm is None or speed.is_changing or abs(counted_mm) >= step_mm or not speed.speed_mm_s:
             items = item_boxes()
-            self._look = Look(stamp_s, self._gauge.read(frame_bgr, items), items)
+            self._look = Look(stamp_s, encoder_mm, self._gauge.read(frame_bgr, items), items)
             if before and counted_mm is not None and (speed.is_changing or speed.speed_mm_s):
                 mismatch = self._compare(before, self._look, counted_mm)
         if self._episode and self._has_episode_ended(stamp_s):
@@ -97,10 +106,6 @@ class BeltMonitor:
         lasted_s = stamp_s - self._episode[0].from_s
         is_over = not self.speed.is_changing or lasted_s > limits.EPISODE_S
         return (is_known and is_over) or lasted_s > limits.LONGEST_EPISODE_S
-
-    def _counted_mm(self, from_s: float, until_s: float) -> float | None:
-        first_mm, last_mm = (self._encoder.position_mm(stamp_s - self.delay_s) for stamp_s in (from_s, until_s))
-        return None if first_mm is None or last_mm is None else last_mm - first_mm
 
     def _compare(self, before: Look, now: Look, counted_mm: float) -> Mismatch | None:
         scale, is_changing, is_uneven = self.scale, self.speed.is_changing, self.rhythm.uneven_s > before.stamp_s
@@ -169,20 +174,25 @@ class BeltMonitor:
         # An encoder that fails as the belt slows down looks just like late frames. The next start will tell.
         if was_in_doubt and fit.delay_s > self.delay_s and not self.speed.has_risen and not self.has_shifted:
             return self._slipped()
-        self._adopt(fit)
+        self._adopt(fit, is_by_grain=2 * sum(not step.slack_mm for step in steps) > len(steps))
         return None
 
-    def _adopt(self, fit: DelayFit) -> None:
+    def _adopt(self, fit: DelayFit, is_by_grain: bool) -> None:
         """A vague measurement replaces only a delay that is wrong, unknown or vaguer still."""
+        off_s, slack_s = fit.delay_s - self.delay_s, fit.uncertainty_s + limits.MISMATCH_S
         is_exact = fit.uncertainty_s < self._time_for(limits.EXACT_DELAY_VIEWS)
-        is_wrong = abs(fit.delay_s - self.delay_s) > fit.uncertainty_s + limits.MISMATCH_S
-        is_unknown = self.has_shifted or (not self.delay_s and self.measured_delay_s is None)
-        is_wanted = is_exact or is_wrong or is_unknown or fit.uncertainty_s < self.delay_uncertainty_s
-        if is_wanted and fit.uncertainty_s < self._time_for(limits.VAGUE_DELAY_VIEWS):
+        is_wrong, is_unknown = abs(off_s) > slack_s, not self.delay_s and self.measured_delay_s is None
+        is_wanted = (
+            is_exact or is_wrong or is_unknown or self.has_shifted or fit.uncertainty_s < self.delay_uncertainty_s
+        )
+        # One item may have been pushed, so items must say it twice.
+        is_believed = is_by_grain or is_unknown or not is_wrong or abs(off_s - self.shift_s) < 2 * slack_s
+        if is_wanted and is_believed and fit.uncertainty_s < self._time_for(limits.VAGUE_DELAY_VIEWS):
             self.measured_delay_s, self.shift_s = fit.delay_s, 0.0
             self.delay_uncertainty_s = 0 if is_exact else fit.uncertainty_s
         elif is_wrong:
-            self.shift_s = fit.delay_s - self.delay_s
+            self.shift_s = self._shift_before_s = off_s
+            self._shifted_s, self._is_shift_told = self.rhythm.stamp_s, False
 
     def _slipped(self) -> Mismatch:
         """The scale may be another one from now on."""

@@ -112,7 +112,7 @@ class BeltPosition:
             self._events.append(EVENT_FOR[mismatch])
         later_s = 0 if monitor.measured_delay_s is None else monitor.measured_delay_s - monitor.delay_s
         if abs(later_s) * monitor.speed.top_mm_s > limits.SAME_DELAY_VIEWS * self._view_mm:
-            monitor.delay_s += later_s
+            monitor.use_delay(monitor.delay_s + later_s)
             self._offset_mm += later_s * self.encoder.speed_mm_s  # so that the position runs on without a step
             self._estimator.shift_clock(-later_s)
             is_large = abs(later_s) * monitor.speed.top_mm_s > 2 * limits.MISMATCH_VIEWS * self._view_mm

@@ -1,5 +1,6 @@
 """Where the photo-eyes before the gates see the cartons' fronts, against where the camera said that they would be."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from statistics import median
@@ -15,6 +16,7 @@ class GateEyes:
             int, int
         ] = {}  # by lane: how much later than planned cartons get there; a new dict each time
         self._config, self._distances_mm = config, {gate.lane: gate.from_camera_mm for gate in config.gates}
+        self.trusted_from_mm = -math.inf  # what starts before this may have been moved, or misplaced by the camera
         self._lates_mm: defaultdict[int, deque[float]] = defaultdict(lambda: deque(maxlen=limits.EYE_SAMPLES))
 
     def hear(self, lane: int, at_gate_mm: float, speed_mm_s: float, items: Iterable[TrackedItem]) -> None:
@@ -24,7 +26,9 @@ class GateEyes:
         place_mm = at_gate_mm - self._distances_mm[lane] - speed_mm_s * self._config.plc.scan_ms / 2000
         item = min(items, key=lambda item: abs(place_mm - item.span.lead_mm), default=None)
         # An item that was not named may have a poor outline.
-        if item is None or not item.identification.product or abs(place_mm - item.span.lead_mm) > limits.EYE_REACH_MM:
+        if item is None or not item.identification.product or item.span.lead_mm < self.trusted_from_mm:
+            return
+        if abs(place_mm - item.span.lead_mm) > limits.EYE_REACH_MM:
             return
         lates_mm = self._lates_mm[lane]
         lates_mm.append(place_mm - item.span.lead_mm)

@@ -71,6 +71,7 @@ class Verifier:
         return bool(self.end_eye and self.has_end_eye and self.end_eye.take_test_run())
 
     def distrust(self, until_mm: float) -> None:
+        self.gate_eyes.trusted_from_mm = max(self.gate_eyes.trusted_from_mm, until_mm)
         if self.end_eye:
             self.end_eye.distrust(until_mm)
 
