@@ -23,3 +23,7 @@ class WrongMapError(DeviceError):
 
 class NoFailsafeError(DeviceError):
     """The I/O module did not switch a coil off by itself."""
+
+
+class InUseError(DeviceError):
+    """Another station drives the I/O module."""

@@ -5,16 +5,19 @@ from typing import NamedTuple
 
 from sorter.control.gates import Reading
 from sorter.control.messages import Status, Stop
-from sorter.errors import DeviceError, NoFailsafeError, SorterError, WrongMapError
+from sorter.errors import DeviceError, InUseError, NoFailsafeError, SorterError, WrongMapError
 from sorter.faults import SILENCE_S, Fault
 
 STOP_FAULTS = {Stop.JAM: Fault.JAM, Stop.GATE_STUCK: Fault.GATE_STUCK, Stop.ENCODER: Fault.ENCODER}
+LINK_FAULTS: dict[type, Fault] = {
+    WrongMapError: Fault.WRONG_MAP,
+    NoFailsafeError: Fault.NO_FAILSAFE,
+    InUseError: Fault.PLC_IN_USE,
+}
 
 
 def link_fault(error: SorterError) -> Fault:
-    if isinstance(error, WrongMapError):
-        return Fault.WRONG_MAP
-    return Fault.NO_FAILSAFE if isinstance(error, NoFailsafeError) else Fault.NO_PLC
+    return LINK_FAULTS.get(type(error), Fault.NO_PLC)
 
 
 def named_lanes(lanes: Iterable[int]) -> str:

@@ -107,6 +107,8 @@ class EndEye:
             return replace(
                 outcome, lane=None, reason=Reason.NOT_DIVERTED if awaited.came_as_alarm else Reason.UNCONFIRMED
             )
+        if not outcome.lane and awaited.was_watched and not awaited.was_seen and not is_trusted:
+            self.alarms.append(Alarm("", span))
         if not is_trusted or outcome.reason is Reason.UNCONFIRMED:
             return outcome
         if bool(outcome.lane) != awaited.was_seen:

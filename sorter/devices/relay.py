@@ -10,7 +10,7 @@ from sorter.control.messages import Sensors, Status, Stop
 from sorter.control.relay import STOP_S
 from sorter.devices.modbus import Bus
 from sorter.devices.plc import IDLE_POLL_S, Link, PlcLink, timed_read
-from sorter.errors import DeviceError, NoFailsafeError
+from sorter.errors import DeviceError, InUseError, NoFailsafeError
 
 TRIAL_PULSE_MS = 100
 LATEST_S = 0.03  # a gate that cannot start within this of its time stays home
@@ -18,6 +18,11 @@ RENEW_S = 0.1  # before a timed pulse runs out
 COIL_REQUEST_BYTES, PULSE_EXCHANGE_BYTES = 10, 19
 SLOW_READ_S = 0.006  # a count that took this much longer than the quickest has too vague a time
 REPROVE_AFTER_S = 1.0  # of silence: the module may have restarted with other settings
+GUARD_S, LISTEN_S, LISTEN_BYTES = (
+    0.06,
+    0.15,
+    300,
+)  # how often the spare coil is looked at, and how long a newcomer waits
 
 
 def link_for(config: StationConfig, bus: Bus, clock: Callable[[], float]) -> Link:
@@ -26,7 +31,10 @@ def link_for(config: StationConfig, bus: Bus, clock: Callable[[], float]) -> Lin
 
 
 class RelayLink:
-    """No gate is driven until the spare coil has been seen to drop by itself while the PC kept silent."""
+    """No gate is driven until the spare coil has been seen to drop by itself while the PC kept silent.
+
+    A running station switches the spare coil off whenever it finds it on. That tells a newcomer that it is not alone.
+    """
 
     def __init__(self, bus: Bus, config: StationConfig, relay: RelayConfig, clock: Callable[[], float]) -> None:
         self._bus, self._relay, self._clock = bus, relay, clock
@@ -35,7 +43,9 @@ class RelayLink:
         # A coil switches once the request's last byte is in.
         self._lead_s = bus.byte_s * (COIL_REQUEST_BYTES + PULSE_EXCHANGE_BYTES * (relay.pulse_address is not None))
         self._is_proven = False
+        self._listen_until_s: float | None = None
         self._silent_until_s: float | None = None
+        self._guarded_s = self._heard_s = -math.inf
         self._on: dict[int, Pulse] = {}  # by lane, as the module was told
         self._driven = self._stop_count = 0
         self._was_stopped = self._stops_belt = False
@@ -56,25 +66,39 @@ class RelayLink:
                 return None  # a read would be in the way
             return self._read()
         except DeviceError:
-            self._silent_until_s = None
+            self._listen_until_s = self._silent_until_s = None
             self._is_proven &= self._clock() - self._read_s < REPROVE_AFTER_S
             raise
 
     def _prove(self) -> None:
         spare, now_s = self._relay.spare_coil, self._clock()
         limit_ms = self._relay.watchdog_ms or TRIAL_PULSE_MS
-        if self._silent_until_s is None:
-            for is_on in (True, False, True):
-                self._set(spare, limit_ms / 1000 if is_on else None)
-                if self._bus.read_coils(spare, 1) != [is_on]:
-                    raise NoFailsafeError(f"The spare coil, {spare}, does not follow what is written to it.")
+        listen_s = LISTEN_S + LISTEN_BYTES * self._bus.byte_s
+        if self._listen_until_s is None:
+            self._try_spare(4 * listen_s)
+            self._listen_until_s = self._clock() + listen_s
+        elif self._silent_until_s is None and now_s < self._listen_until_s:
+            is_on = self._bus.read_coils(spare, 1)[0]
+            if not is_on and self._clock() - self._heard_s < limit_ms / 1000:  # or this PC has stalled
+                raise InUseError(f"It switches off the spare coil, {spare}.")
+            self._heard_s, self._listen_until_s = self._clock(), self._listen_until_s if is_on else None
+        elif self._silent_until_s is None:
+            self._try_spare(limit_ms / 1000)
             self._silent_until_s = self._clock() + 1.2 * limit_ms / 1000 + 0.02
         elif now_s >= self._silent_until_s:
-            self._silent_until_s = None
+            self._listen_until_s = self._silent_until_s = None
             if self._bus.read_coils(spare, 1) != [False]:
                 self._set(spare, None)
                 raise NoFailsafeError(f"The spare coil, {spare}, was still on after {limit_ms} ms of silence.")
             self._is_proven, self._on, self._read_s = True, {}, now_s
+
+    def _try_spare(self, for_s: float) -> None:
+        spare = self._relay.spare_coil
+        for is_on in (False, True):
+            self._set(spare, for_s if is_on else None)
+            if self._bus.read_coils(spare, 1) != [is_on]:
+                raise NoFailsafeError(f"The spare coil, {spare}, does not follow what is written to it.")
+        self._heard_s = self._clock()
 
     def _next_edge_s(self, output: Output) -> float:
         soon_s = self._clock() + self._lead_s
@@ -121,10 +145,12 @@ class RelayLink:
             inputs = self._bus.read_inputs(relay.lane_full_input, max(self._lanes))
             lanes_full = sum(is_full << bit for bit, is_full in enumerate(inputs))
         is_blocked = relay.end_eye_input is not None and self._bus.read_inputs(relay.end_eye_input, 1)[0]
+        if relay.counter_address is None or began_s - self._guarded_s > GUARD_S:  # this also feeds a watchdog
+            self._guarded_s = began_s
+            if self._bus.read_coils(relay.spare_coil, 1)[0]:
+                self._set(relay.spare_coil, None)
         asked_s = self._clock()
-        if relay.counter_address is None:
-            self._bus.read_coils(relay.spare_coil, 1)  # feeds the watchdog
-        else:
+        if relay.counter_address is not None:
             high, low = self._bus.read_registers(relay.counter_address, 2)[:: 1 if self._high_word_first else -1]
             encoder = high << 16 | low
         self._read_s = self._clock()

@@ -17,6 +17,7 @@ from sorter.sim.score import Score, is_in_own_lane, score
 
 UNRECORDED = "unrecorded"  # the station has no record of the carton
 GATE_MISSED = "gate_missed"  # its record says that a gate fired
+ROUGHLY_TIMED = (Reason.NO_VIEW, Reason.MOVED, Reason.CAMERA_FAULT, Reason.SELF_CHECK)
 RECOVERY_S = 2.0
 # Sorting must go on through these, so they excuse nothing.
 HARMLESS = {"speed", "stop", "light", "shadow", "hide_carton", "half_write", "lost_reply", "wheel_wear"}
@@ -154,8 +155,8 @@ class Ride:
                 for index in range(max(0, middle - 3), min(len(cartons), middle + 3))
             )
             nearest.append(cartons[near[0][2]])
-            # What never crossed the middle is timed by where it was seen, up to half a view away.
-            is_rough = rows[number]["reason"] in (Reason.NO_VIEW, Reason.MOVED, Reason.CAMERA_FAULT)
+            # What never crossed the middle is timed by where it was seen, up to half a view away. So is a late frame.
+            is_rough = rows[number]["reason"] in ROUGHLY_TIMED
             pairs += [pair for pair in near if pair[0] < rows[number]["length_mm"] / 2 + is_rough * 0.7 * self._view_mm]
         records: dict[Carton, Row] = {}
         used = set()
