@@ -48,7 +48,7 @@ def print_summary(trials: dict[int, Trial], is_healthy: bool) -> list[int]:
         "Silent misroutes": total["silent_misroutes"],
         "Untrue records": total["untrue_records"],
         "Reported misroutes": total["reported_misroutes"],
-        "Knocked by their own gate": total["jammed"],
+        "Knocked by their own gate": f"{total['jammed']}, of which {total['silent_jams']} are recorded as sorted",
         "Good cartons in their lanes": f"{total['right_lane']} of {total['sortable']}",
         "Unknown items accepted": f"{total['strangers_passed']} of {total['strangers']}",
         "Seen but unrecorded": total["seen_unrecorded"],
@@ -61,7 +61,9 @@ def print_summary(trials: dict[int, Trial], is_healthy: bool) -> list[int]:
     failed = [seed for seed, trial in trials.items() if trial.has_failed or (is_healthy and trial.alarms)]
     for seed in failed:
         found = Counter({key: trials[seed].counts[key] for key in FAILURES if trials[seed].counts[key]})
-        print(f"Seed {seed}: {listed(found)}; alarms: {', '.join(trials[seed].alarms) or 'none'}")
+        gates = healthy_line(seed, 10)["gates"]
+        sensors = ", ".join(name for name in ("sensors", "end_eye") if gates[name]) or "no sensors"
+        print(f"Seed {seed} ({sensors}): {listed(found)}; alarms: {', '.join(trials[seed].alarms) or 'none'}")
     return failed
 
 

@@ -217,7 +217,9 @@ class Station:
             self._verifier.distrust(item.span.tail_mm)
         if isinstance(lane, int) and (self.checks.misplaces_items or Fault.NO_PROOF in self.faults):
             lane = Reason.SELF_CHECK
-        elif isinstance(lane, int) and self._verifier.take_test_run():
+        elif isinstance(lane, int) and self._verifier.take_test_run(
+            self.belt.monitor.scale.has_grain or not self._config.has_encoder
+        ):
             lane = Reason.TEST_RUN
         self._verifier.note_item(item)
         self._dispatcher.take(replace(item, model=self.plan.model), lane)

@@ -34,16 +34,18 @@ class EndEye:
         self._sorted: deque[int] = deque(maxlen=256)
         self._trusted_from_mm = -math.inf
         self._stray_from_mm: float | None = None
+        self._is_first = True
         self._missing = self._since_arrival = 0
 
     @property
     def awaits_items(self) -> bool:
         return bool(self._awaited)
 
-    def take_test_run(self) -> bool:
+    def take_test_run(self, is_scale_checked: bool) -> bool:
         """Should this carton go to the end? With no reject, a gate that is stuck out would never be noticed."""
         self._since_arrival += 1
-        is_due = self._since_arrival > limits.TEST_RUN_EVERY
+        is_due = self._since_arrival > limits.TEST_RUN_EVERY or (self._is_first and not is_scale_checked)
+        self._is_first = False
         self._since_arrival *= not is_due
         return is_due
 
@@ -83,11 +85,9 @@ class EndEye:
                 awaited.was_watched |= is_middle
                 awaited.was_seen |= is_stray and is_middle if awaited.outcome.lane else is_blocked
                 awaited.came_as_alarm |= is_alarming
-        if is_blocked and not is_stray:
-            self.clear_since_mm, self._missing, self._since_arrival = place_mm, 0, 0
         first_mm = self._stray_from_mm = (self._stray_from_mm or place_mm) if is_alarming else None
         if first_mm is not None and place_mm - first_mm > limits.LEAST_STRAY_MM:
-            doubted = Span(first_mm - limits.SLIDES_MM, first_mm + limits.SLIDES_MM)
+            doubted = Span(min(self.clear_since_mm, first_mm - limits.SLIDES_MM), first_mm + limits.SLIDES_MM)
             self.alarms.append(Alarm("A carton has arrived that should not have.", doubted))
             self.distrust(doubted.tail_mm)
 
@@ -112,6 +112,8 @@ class EndEye:
         if not is_trusted or outcome.reason is Reason.UNCONFIRMED:
             return outcome
         if bool(outcome.lane) != awaited.was_seen:
+            if not outcome.lane:
+                self.clear_since_mm, self._missing, self._since_arrival = span.tail_mm, 0, 0
             return replace(outcome, verified=outcome.verified or Proof.END_EYE)
         if not outcome.lane:
             self._miss(outcome)

@@ -67,8 +67,8 @@ class Verifier:
         if self.end_eye and self.has_end_eye:
             self.end_eye.note_obstacles(obstacles())
 
-    def take_test_run(self) -> bool:
-        return bool(self.end_eye and self.has_end_eye and self.end_eye.take_test_run())
+    def take_test_run(self, is_scale_checked: bool) -> bool:
+        return bool(self.end_eye and self.has_end_eye and self.end_eye.take_test_run(is_scale_checked))
 
     def distrust(self, until_mm: float) -> None:
         self.gate_eyes.trusted_from_mm = max(self.gate_eyes.trusted_from_mm, until_mm)

@@ -53,6 +53,7 @@ class Audit:
     untrue_records: int
     silent_misroutes: int
     reported_misroutes: int
+    silent_jams: int
     verified_records: int
     records_to_check: int
     outside_faults: int
@@ -105,6 +106,7 @@ def judge(truth: Truth, journal: Connection, start_s: float = 0) -> Result:
         untrue_records=sum(_is_untrue(row, carton) for carton, row in records.items()),
         silent_misroutes=len(astray) - reported,
         reported_misroutes=reported,
+        silent_jams=sum(_is_jammed(each) and not _points_to(row, each.own_lane) for each, row in records.items()),
         verified_records=sum(bool(row["verified"]) for row in rows),
         records_to_check=sum(bool(row["check_lanes"]) for row in rows),
         outside_faults=len(calm),
@@ -116,6 +118,10 @@ def judge(truth: Truth, journal: Connection, start_s: float = 0) -> Result:
 
 def _is_untrue(row: Row, carton: Carton) -> bool:
     return carton.is_on_belt and row["lane"] != carton.moved_by_lane and not _points_to(row, carton.moved_by_lane)
+
+
+def _is_jammed(carton: Carton) -> bool:
+    return carton.moved_by_lane == carton.own_lane is not None and not is_in_own_lane(carton)
 
 
 def _is_astray(carton: Carton, row: Row | None) -> bool:
