@@ -88,9 +88,10 @@ def test_the_station_is_shown_no_count_that_is_out_of_step_with_the_clock():
 
 @either_clock
 def test_a_stall_on_a_standing_belt_is_no_stuck_gate(counts_scans):
-    bench = PlcBench(counts_scans=counts_scans, speed_mm_s=0, sensors=HOME_SWITCH)
+    bench = PlcBench(counts_scans=counts_scans, speed_mm_s=0, stated_ms=40, sensors=HOME_SWITCH)
     bench.plc.maintenance_key = True
     bench.test_fire()
+    bench.run(540)  # the gate drops in the next scan
     bench.scan(stall_ms=60)
     bench.run(1000)
     assert (bench.results, bench.plc.stop_bits) == ({0: Result.FIRED}, 0)

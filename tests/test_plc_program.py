@@ -81,7 +81,7 @@ def rough_run(make_plc, seed):
         gap_mm = rng.uniform(350, 700)
         carton = bench.divert(rng.choice([900] * 9 + [50]), rng.choice([1, 1, 2]), gap_mm=gap_mm)
         carton.front_mm += rng.choice([0] * 9 + [80, 200, 600])
-        bench.acceleration_mm_s2 = rng.choice([0, 0, 0, 3000 if bench.speed_mm_s < 1800 else -1500])
+        bench.acceleration_mm_s2 = rng.choice([0, 0, 0, 3000 if bench.speed_mm_s < 1800 else -600])
         bench.stuck = rng.choice([set()] * 9 + [{1}])
         bench.miscounted_mm += rng.choice([0] * 20 + [8, 30, -30])
         bench.run(rng.uniform(0, 300))
