@@ -142,7 +142,7 @@ FAULTS = {
     Fault.GATE_SETTING: Response(
         Effect.REJECT_SOME,
         "A gate is slower than the station file says, or in another place.",
-        "Check the gate, its air and its sensors, then run `sorter calibrate gates`.",
+        "Check the gate, its air and its sensors, then run `sorter calibrate gates` and `fire`.",
     ),
     Fault.DRIFT: Response(
         Effect.WARN,

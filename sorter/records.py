@@ -181,7 +181,7 @@ class Outcome:
 class Recall(NamedTuple):
     """Cartons that may not be where their records say, by when the camera saw them, and the lanes to search."""
 
-    first_s: float
+    first_s: float  # minus infinity reaches back into the last run
     last_s: float
     lanes: tuple[int, ...]
 

@@ -63,7 +63,7 @@ class Station:
     ) -> None:
         self.plan, self.vision = plan.checked(), vision
         self.faults: dict[Fault, str] = {}  # with any detail that is known
-        self.checks, self._verifier = SelfCheck(config, drifts), Verifier(config, now_s)
+        self.checks, self._verifier = SelfCheck(config, drifts), Verifier(config)
         self.belt = BeltPosition(vision.view, config.belt.counts_per_mm, config.has_encoder, self.checks.first_delay_s)
         self.inspection = Inspection(vision, Identifier(plan.recogniser))
         self.lanes = Lanes(plan.routes, lane_contents)
@@ -186,8 +186,8 @@ class Station:
 
     def take_findings(self) -> list[Recall | Drift]:
         """For the journal, after the outcomes."""
-        findings: list[Recall | Drift] = [*self._verifier.recalls, *self.checks.drifts]
-        self._verifier.recalls, self.checks.drifts = [], []
+        findings: list[Recall | Drift] = [*self._verifier.recaller.recalls, *self.checks.drifts]
+        self._verifier.recaller.recalls, self.checks.drifts = [], []
         return findings
 
     def _inspect(self, now_s: float) -> None:
@@ -215,13 +215,11 @@ class Station:
         lane = held_for or self.lanes.route(item.identification)
         if self.checks.misplaces_items:
             self._verifier.distrust(item.span.tail_mm)
-        if isinstance(lane, int) and (self.checks.misplaces_items or Fault.NO_PROOF in self.faults):
+        if isinstance(lane, int) and (self.checks.holds(lane) or Fault.NO_PROOF in self.faults):
             lane = Reason.SELF_CHECK
-        elif isinstance(lane, int) and self._verifier.take_test_run(
-            self.belt.monitor.scale.has_grain or not self._config.has_encoder
-        ):
+        elif isinstance(lane, int) and self._verifier.take_test_run(self.belt.monitor.unchecked_since_s):
             lane = Reason.TEST_RUN
-        self._verifier.note_item(item)
+        self._verifier.recaller.note_item(item)
         self._dispatcher.take(replace(item, model=self.plan.model), lane)
 
     def _hear_sensors(self, reading: Reading) -> None:

@@ -1,5 +1,8 @@
 """Wrong settings and faults that leave no other trace, in virtual time: each is corrected, or named before harm."""
 
+import math
+from contextlib import closing
+
 import pytest
 from helpers import make_run
 
@@ -9,7 +12,8 @@ from sorter.errors import InUseError
 from sorter.faults import Fault
 from sorter.harness.search import run_trial, shrunk
 from sorter.harness.wire import Wire
-from sorter.records import Proof, Reason
+from sorter.journal.writer import Journal
+from sorter.records import Drift, Identification, Outcome, Proof, Reason, Recall, Span, TrackedItem
 from sorter.sim.random_faults import faulty_line, healthy_line
 
 QUICK = {
@@ -221,7 +225,7 @@ def test_a_second_station_on_an_io_module_is_refused(recogniser, kind):
 def test_a_short_search_finds_no_silent_misroute_and_no_false_alarm(recogniser, seed):
     trial = run_trial(faulty_line(seed, 32), seed, recogniser)
     assert (trial.has_failed, trial.counts["faults"] >= 2) == (False, True), trial
-    trial = run_trial(healthy_line(seed, 16), seed, recogniser)
+    trial = run_trial(healthy_line(seed, 24), seed, recogniser)
     assert (trial.has_failed, trial.alarms, trial.counts["right_lane"] >= 10) == (False, [], True), trial
 
 
@@ -233,3 +237,56 @@ def test_the_search_finds_a_silent_misroute_and_shrinks_it_to_its_cause(recognis
     line = overlaid(QUICK, {"events": [*others, stuck], "feed": feed, "station": {"camera": {"delay_ms": 5}}})
     small = shrunk(line, lambda changes: run_trial(changes, 1, recogniser).has_failed)
     assert (small["events"], small["station"], small["cartons"]) == ([stuck], {}, 9)
+
+
+def test_a_camera_that_comes_back_with_another_delay_is_tried_at_the_end_eye_first(recogniser):
+    away = {"kind": "camera_down", "carton": 6, "for_s": 2}
+    late = {"kind": "late_frames", "carton": 7, "by_ms": 120, "for_s": 1000}
+    run = quick_run(recogniser, away, late, gates={"count": 2, "end_eye": True}, cartons=32)
+    result = run.run()
+    assert (result.score.misrouted, result.score.jammed, "end_eye" in result.faults_raised) == (0, 0, True)
+    assert all(carton.moved_by_lane == carton.own_lane for carton in run.line.cartons[-3:])
+
+
+def test_stamps_that_jitter_raise_no_alarm(recogniser):
+    stop = {"kind": "stop", "carton": 9, "for_s": 1}
+    result = result_of(recogniser, stop, camera={"delay_ms": 60, "jitter_ms": 10}, cartons=20)
+    assert (result.score.right_lane, result.faults_raised) == (20, {})
+
+
+def test_a_flat_picture_that_repeats_is_no_fault(recogniser):
+    belt = {"texture": 0, "seam": False, "stains": 0}
+    result = result_of(recogniser, camera={"noise": 0}, belt=belt, feed={"gap_mm": [3000, 3000]}, cartons=3)
+    assert (result.score.right_lane, result.faults_raised) == (3, {})
+
+
+def test_a_gate_that_was_far_too_slow_for_a_while_sorts_again(recogniser):
+    slow = {"kind": "slow_gate", "carton": 1, "lane": 1, "gain": 2.6, "for_s": 3}
+    feed = {"products": ["iced-tea"], "gap_mm": [550, 600]}
+    run = quick_run(recogniser, slow, gates={"count": 1, "sensors": True}, feed=feed, cartons=34)
+    assert "gate_setting" in run.run().faults_raised
+    assert (run.station.faults, run.line.cartons[-1].moved_by_lane) == ({}, 1)
+
+
+def test_a_new_wheel_ends_the_drift_that_was_followed(recogniser):
+    run = quick_run(recogniser, gates={"count": 13}, cartons=4)
+    run.journal.write([Drift("belt.counts_per_mm", 4, 4.05, 0)], 0, 0)
+    run._start(None)
+    assert (run.run().score.right_lane, run.station.faults) == (4, {})
+
+
+def test_a_recall_finds_its_records_after_the_wall_clock_was_set_and_after_a_restart(tmp_path):
+    def outcome(number, lane):
+        item = TrackedItem(number, Span(0, 1), Identification("peach", None), number)
+        return Outcome(item, lane, None if lane else Reason.TEST_RUN, verified=Proof.END_EYE)
+
+    def recalled(journal):
+        return [row["id"] for row in journal.database.execute("SELECT id FROM cartons WHERE check_lanes")]
+
+    with closing(Journal(tmp_path, 1e9)) as journal:
+        journal.write([outcome(number, None if number == 4 else 1) for number in range(1, 7)], 7, 1000)
+        journal.write([Recall(1, 2, (1,))], 8, 1005)
+        assert recalled(journal) == [1, 2]
+    with closing(Journal(tmp_path, 1e9)) as journal:
+        journal.write([outcome(1, 1), Recall(-math.inf, 1, (1,))], 2, 90_000)
+        assert recalled(journal) == [1, 2, 5, 6, 7]

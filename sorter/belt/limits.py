@@ -58,6 +58,9 @@ STEADY_SHARE: Final = 0.05  # a smaller change of speed is none
 EVEN_OVER_S: Final = 0.2  # over less, the time of an I/O module's count is too vague for that
 BUNCHED_SHARE: Final = 0.3  # of the usual time between frames
 OUT_OF_TURN_S: Final = 0.015  # a frame's interval differs this much from the last
+JITTER_FRAMES: Final = 48
+MOST_JITTER_S: Final = 0.04
+AWAY_S: Final = 0.6  # between two frames
 KNOCK_KNOWN_S: Final = 2.0  # by then, a knock to the camera has been told from a change in its delay
 
 # The camera's delay

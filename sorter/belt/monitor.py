@@ -51,19 +51,28 @@ class BeltMonitor:
         self.is_in_doubt = False  # until a suspected mismatch is explained
         self._view, self._encoder, self._gauge = view, encoder, GrainGauge(view)
         self._look: Look | None = None
-        self._guess_mm = 0.0
+        self._guess_mm, self._fitted_s = 0.0, -math.inf
         self._errors_mm: deque[float] = deque(maxlen=limits.SLIP_STEPS)
         self._episode: list[Evidence] = []  # since the speed began to change
         self._shift_before_s, self._shifted_s, self._is_shift_told = 0.0, -math.inf, True
 
     @property
+    def unchecked_since_s(self) -> float | None:
+        """None while the picture vouches for both the delay and the scale."""
+        return None if self.scale.has_grain and self._fitted_s > self.rhythm.resumed_s else self.rhythm.resumed_s
+
+    @property
     def has_shifted(self) -> bool:
-        return abs(self.shift_s) > self._time_for(limits.MISMATCH_VIEWS) + limits.MISMATCH_S
+        return abs(self.shift_s) > self._time_for(limits.MISMATCH_VIEWS) + limits.MISMATCH_S + 2 * self.rhythm.jitter_s
 
     @property
     def _limit_mm(self) -> float:
-        timing_mm = abs(self.speed.speed_mm_s) * limits.MISMATCH_S + self._guess_mm
+        timing_mm = abs(self.speed.speed_mm_s) * limits.MISMATCH_S + self._guess_mm + 2 * self._jitter_mm
         return limits.MISMATCH_VIEWS * self._view.length_mm + timing_mm
+
+    @property
+    def _jitter_mm(self) -> float:
+        return self.rhythm.jitter_s * self.speed.top_mm_s
 
     def use_delay(self, delay_s: float) -> None:
         self.delay_s, self._look = delay_s, None
@@ -121,7 +130,7 @@ class BeltMonitor:
             return None
         error_mm = travel.mm - scale.ratio * counted_mm
         beyond_mm = abs(error_mm) - travel.slack_mm
-        if is_uneven and not is_changing and beyond_mm > self._limit_mm / 2:
+        if is_uneven and not is_changing and beyond_mm > self._limit_mm / (1 + self.has_shifted):
             return self._shift(-error_mm / self.speed.speed_mm_s, now.stamp_s)
         if is_changing or scale.is_measured:
             self._errors_mm.append(math.copysign(max(0, beyond_mm), error_mm))
@@ -131,11 +140,12 @@ class BeltMonitor:
         return Mismatch.SUSPECTED if is_changing else self._slipped()
 
     def _evidence(self, before: Look, now: Look, counted_mm: float, is_uneven: bool) -> Evidence:
-        from_s, until_s, noise_mm = before.stamp_s, now.stamp_s, limits.STEP_NOISE_VIEWS * self._view.length_mm
+        from_s, until_s = before.stamp_s, now.stamp_s
+        noise_mm = limits.STEP_NOISE_VIEWS * self._view.length_mm + 2 * self._jitter_mm
         grain_mm = self._gauge.travel_mm(before.grain, now.grain)
         if counted_mm > limits.LEAST_STEP_VIEWS * self._view.length_mm:
             step = None if grain_mm is None else Comparison(from_s, until_s, grain_mm, counted_mm)
-            self.scale.add(step, is_steady=not self.speed.is_changing)
+            self.scale.add(step, self._jitter_mm, is_steady=not self.speed.is_changing)
 
         def if_plausible(travel: Travel | None) -> Travel | None:
             if travel is None or is_uneven:
@@ -156,7 +166,7 @@ class BeltMonitor:
             return None
         self._shift_before_s, self._shifted_s, self._is_shift_told = self.shift_s, stamp_s, False
         self.shift_s += later_s
-        return Mismatch.FRAMES_SHIFTED if abs(later_s * self.speed.speed_mm_s) > self._limit_mm else None
+        return Mismatch.FRAMES_SHIFTED
 
     def _explain(self) -> Mismatch | None:
         """At the end of a change of speed."""
@@ -166,7 +176,7 @@ class BeltMonitor:
         self._errors_mm.clear()
         times_s, counted_mm = self._encoder.since(episode[0].from_s - limits.LONGEST_DELAY_S)
         scales = [self.scale.ratio] if self.scale.is_measured or not self.scale.has_grain else limits.TRIAL_SCALES
-        noise_mm = limits.FIT_NOISE_VIEWS * self._view.length_mm
+        noise_mm = limits.FIT_NOISE_VIEWS * self._view.length_mm + self._jitter_mm / 2
         fits = (fit_delay(steps, times_s, scale * counted_mm, noise_mm) for scale in scales)
         fit = min(filter(None, fits), key=lambda fit: fit.unexplained_mm, default=None)
         if fit is None or fit.unexplained_mm > self._limit_mm:
@@ -179,7 +189,7 @@ class BeltMonitor:
 
     def _adopt(self, fit: DelayFit, is_by_grain: bool) -> None:
         """A vague measurement replaces only a delay that is wrong, unknown or vaguer still."""
-        off_s, slack_s = fit.delay_s - self.delay_s, fit.uncertainty_s + limits.MISMATCH_S
+        off_s, slack_s = fit.delay_s - self.delay_s, fit.uncertainty_s + limits.MISMATCH_S + self.rhythm.jitter_s / 2
         is_exact = fit.uncertainty_s < self._time_for(limits.EXACT_DELAY_VIEWS)
         is_wrong, is_unknown = abs(off_s) > slack_s, not self.delay_s and self.measured_delay_s is None
         is_wanted = (
@@ -189,6 +199,7 @@ class BeltMonitor:
         is_believed = is_by_grain or is_unknown or not is_wrong or abs(off_s - self.shift_s) < 2 * slack_s
         if is_wanted and is_believed and fit.uncertainty_s < self._time_for(limits.VAGUE_DELAY_VIEWS):
             self.measured_delay_s, self.shift_s = fit.delay_s, 0.0
+            self._fitted_s = self.rhythm.stamp_s if is_exact else self._fitted_s
             self.delay_uncertainty_s = 0 if is_exact else fit.uncertainty_s
         elif is_wrong:
             self.shift_s = self._shift_before_s = off_s

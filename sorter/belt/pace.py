@@ -42,11 +42,17 @@ class FrameRhythm:
 
     def __init__(self) -> None:
         self.stamp_s, self.uneven_s = 0.0, -math.inf
+        self.jitter_s = 0.0  # how far the time between two stamps is usually off
+        self.resumed_s = -math.inf  # after the camera was last away; it may have come back with another delay
+        self._changes_s: deque[float] = deque(maxlen=limits.JITTER_FRAMES)
         self._interval_s = self._period_s = self._caught_up_s = 0.0
 
     def add(self, stamp_s: float) -> None:
         interval_s, self.stamp_s = stamp_s - self.stamp_s, stamp_s
-        if abs(interval_s - self._interval_s) > limits.OUT_OF_TURN_S:
+        self._changes_s.append(change_s := abs(interval_s - self._interval_s))
+        self.jitter_s = min(sorted(self._changes_s)[2 * (len(self._changes_s) - 1) // 3], limits.MOST_JITTER_S)
+        self.resumed_s = stamp_s if interval_s > limits.AWAY_S else self.resumed_s
+        if change_s > limits.OUT_OF_TURN_S + 2 * self.jitter_s:
             self.uneven_s = stamp_s
         if interval_s < limits.BUNCHED_SHARE * self._period_s:
             self._caught_up_s += self._period_s - interval_s

@@ -24,6 +24,7 @@ class ScaleGauge:
         self.is_measured = False  # since it may last have changed
         self.has_grain = False  # rollers, hinges and cartons' tops match now and then, but not time after time
         self._view_mm, self._steps, self._steady_run = view_mm, 0, 0
+        self._jitter_mm = 0.0
         self._run: deque[Comparison] = deque(maxlen=limits.GRAIN_RUN_STEPS)  # in a row
         self._agreed: deque[bool] = deque(maxlen=limits.GRAIN_MEMORY_STEPS)
         self._steady: deque[Comparison] = deque(maxlen=limits.SCALE_STEPS)
@@ -32,9 +33,9 @@ class ScaleGauge:
     def is_decided(self) -> bool:
         return self.has_grain or self._steps > limits.GRAIN_MEMORY_STEPS
 
-    def add(self, step: Comparison | None, is_steady: bool) -> None:
+    def add(self, step: Comparison | None, jitter_mm: float, is_steady: bool) -> None:
         """None for a step on which the grain found no match."""
-        self._steps += 1
+        self._steps, self._jitter_mm = self._steps + 1, jitter_mm
         if step and step.seen_mm > limits.LEAST_RATIO * step.counted_mm:
             self._run.append(step)
         else:
@@ -63,13 +64,14 @@ class ScaleGauge:
         self._steady.clear()
 
     def _fits(self, step: Comparison, ratio: float) -> bool:
-        return abs(step.seen_mm - ratio * step.counted_mm) < limits.STEP_NOISE_VIEWS * self._view_mm
+        noise_mm = limits.STEP_NOISE_VIEWS * self._view_mm + 2 * self._jitter_mm
+        return abs(step.seen_mm - ratio * step.counted_mm) < noise_mm
 
     def _measure(self) -> None:
         """Along an unbroken chain of steps, each frame's own error cancels."""
         counted_mm = sum(step.counted_mm for step in self._steady)
         chains = 1 + sum(first.until_s != second.from_s for first, second in pairwise(self._steady))
-        noise = limits.CHAIN_NOISE_VIEWS * self._view_mm * math.sqrt(chains) / counted_mm
+        noise = (limits.CHAIN_NOISE_VIEWS * self._view_mm + 1.5 * self._jitter_mm) * math.sqrt(chains) / counted_mm
         if counted_mm > limits.SCALE_KNOWN_VIEWS * self._view_mm:
             self.ratio, self.is_measured = sum(step.seen_mm for step in self._steady) / counted_mm, True
             self.error = math.copysign(max(0, abs(self.ratio - 1) - noise), self.ratio - 1)

@@ -17,9 +17,9 @@ from sorter.calibration.probe import PlcProbe, frames_for, probing_plc
 from sorter.calibration.proof import proof_finding
 from sorter.calibration.watch import scale_finding
 from sorter.config.station import Mark, StationConfig
+from sorter.control.gate_eyes import eye_counts_ahead
 from sorter.control.gates import Output
 from sorter.control.messages import Sensors
-from sorter.control.proof import eye_counts_ahead
 from sorter.errors import BadInputError, SorterError
 from sorter.records import Array, Position, PositionState
 from sorter.vision.outline import fit_outline

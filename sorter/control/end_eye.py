@@ -9,6 +9,12 @@ from typing import NamedTuple
 from sorter.control import limits
 from sorter.records import Obstacle, Outcome, Proof, Reason, Span
 
+STRAY = (
+    "A carton has arrived where none should be. A gate has missed it, or it has slipped. "
+    "If every carton does so, the scale, the delay or `belt.end_eye_mm` is wrong."
+)
+MISSING = "Rejects do not arrive. A gate may be stuck out, or the eye may be dead."
+
 
 @dataclass(slots=True)
 class Awaited:
@@ -27,6 +33,7 @@ class EndEye:
     def __init__(self, distance_mm: float) -> None:
         self.alarms: list[Alarm] = []
         self.clear_since_mm = -math.inf  # the place of the last item that got past all gates
+        self.trouble = ""  # why it stopped the line, until a reject has arrived in its place
         self._distance_mm = distance_mm
         self._slack_mm = 0.0
         self._awaited: dict[int, Awaited] = {}
@@ -34,20 +41,22 @@ class EndEye:
         self._sorted: deque[int] = deque(maxlen=256)
         self._trusted_from_mm = -math.inf
         self._stray_from_mm: float | None = None
-        self._is_first = True
-        self._missing = self._since_arrival = 0
+        self._proven_s = -math.inf  # when the camera saw the last item that arrived in its place
+        self._since_arrival = limits.TEST_RUN_EVERY  # the last run may have left one due
 
     @property
     def awaits_items(self) -> bool:
         return bool(self._awaited)
 
-    def take_test_run(self, is_scale_checked: bool) -> bool:
-        """Should this carton go to the end? With no reject, a gate that is stuck out would never be noticed."""
+    def take_test_run(self, unchecked_since_s: float | None) -> bool:
+        """Should this carton go to the end? All do, until one has arrived in its place since the last doubt.
+
+        And one does now and then: with no reject, a gate that is stuck out would never be noticed.
+        """
         self._since_arrival += 1
-        is_due = self._since_arrival > limits.TEST_RUN_EVERY or (self._is_first and not is_scale_checked)
-        self._is_first = False
+        is_due = self._since_arrival > limits.TEST_RUN_EVERY
         self._since_arrival *= not is_due
-        return is_due
+        return is_due or bool(self.trouble) or (unchecked_since_s is not None and self._proven_s <= unchecked_since_s)
 
     def note_obstacles(self, obstacles: Iterable[Obstacle]) -> None:
         for span, item_id, _ in obstacles:
@@ -87,9 +96,8 @@ class EndEye:
                 awaited.came_as_alarm |= is_alarming
         first_mm = self._stray_from_mm = (self._stray_from_mm or place_mm) if is_alarming else None
         if first_mm is not None and place_mm - first_mm > limits.LEAST_STRAY_MM:
-            doubted = Span(min(self.clear_since_mm, first_mm - limits.SLIDES_MM), first_mm + limits.SLIDES_MM)
-            self.alarms.append(Alarm("A carton has arrived that should not have.", doubted))
-            self.distrust(doubted.tail_mm)
+            self._stop(STRAY, min(self.clear_since_mm, first_mm - limits.SLIDES_MM))
+            self.distrust(first_mm + limits.SLIDES_MM)
 
     def release(self, belt_mm: float) -> list[Outcome]:
         """The final outcomes of what has passed the eye."""
@@ -113,7 +121,8 @@ class EndEye:
             return outcome
         if bool(outcome.lane) != awaited.was_seen:
             if not outcome.lane:
-                self.clear_since_mm, self._missing, self._since_arrival = span.tail_mm, 0, 0
+                self.clear_since_mm, self._since_arrival = span.tail_mm, 0
+                self.trouble, self._proven_s = "", outcome.item.time_s
             return replace(outcome, verified=outcome.verified or Proof.END_EYE)
         if not outcome.lane:
             self._miss(outcome)
@@ -121,11 +130,12 @@ class EndEye:
 
     def _miss(self, outcome: Outcome) -> None:
         """One reject may have been lifted off, or may have been a stain. So a test run follows."""
-        self._missing += bool(outcome.item.identification.product) or not self._missing
-        if self._missing < 2:
+        if outcome.reason is Reason.TEST_RUN:
+            self._stop(MISSING, self.clear_since_mm)
+        else:
             self._since_arrival = limits.TEST_RUN_EVERY
             self.alarms.append(Alarm("", outcome.item.span))
-        else:
-            detail = "Rejects do not arrive. A gate may be stuck out, or the eye may be dead."
-            self.alarms.append(Alarm(detail, Span(self.clear_since_mm, math.inf)))
-            self._missing = 0
+
+    def _stop(self, cause: str, from_mm: float) -> None:
+        self.alarms.append(Alarm(cause, Span(from_mm, math.inf)))
+        self.trouble = cause

@@ -7,7 +7,15 @@ from statistics import median
 
 from sorter.config.station import StationConfig
 from sorter.control import limits
+from sorter.control.messages import Status
 from sorter.records import TrackedItem
+
+EYE_COUNT_BEHIND = 8192  # an eye's count has 16 bits, and lies ahead of the encoder's, or a little behind
+
+
+def eye_counts_ahead(status: Status) -> int:
+    """From the encoder's count to where the last front that a photo-eye saw reaches the middle of its gate."""
+    return (status.eye_count - (status.encoder or 0) + EYE_COUNT_BEHIND) % 2**16 - EYE_COUNT_BEHIND
 
 
 class GateEyes:

@@ -42,7 +42,7 @@ class Interlock:
         """The gates come home. An I/O module stops the line only if it has a coil for that."""
         self._plc.note_stop(fault, detail, now_s)
         self.distrust_view(Reason.LINE_STOPPED)
-        if fault in (Fault.ENCODER, Fault.JAM):
+        if fault in (Fault.ENCODER, Fault.CAMERA_DELAY, Fault.JAM):
             self._verifier.note_misplaced(self.belt_mm, fault is Fault.JAM)
         if self._gates.is_open and self._plc.status and not (self._has_plc and self._plc.status.stop_bits):
             self._dispatcher.hear(self._gates.stop(STOP_FOR.get(fault, Stop.JAM)))

@@ -17,6 +17,7 @@ SHIFT_FAULT_AFTER_S: Final = 1.0  # a shorter spell only costs the cartons in vi
 # Gate times
 SLOW_WARNING: Final = 1.25  # times the setting
 SLOWEST: Final = 2.0  # the way out is not timed, so it is not guessed from a return that is slower than this
+TRIAL_STROKE_EVERY: Final = 20  # of the cartons for such a gate gets a stroke, so that it is timed again
 TIMING_NOISE_MS: Final = 10
 
 # The photo-eye before a gate
@@ -24,7 +25,7 @@ EYE_SAMPLES: Final = 7  # the median leaves out cartons that slipped
 FEWEST_EYE_SAMPLES: Final = 3
 EYE_LATE_VIEWS: Final = 0.03  # an outline errs outward, so a true front comes up to this much later
 EYE_REACH_MM: Final = 350  # a front that is further from every item's is none of them
-GATE_WARNING_MM: Final = 15
+GATE_WARNING_MM: Final = 25
 MOST_GATE_SHIFT_MM: Final = 60
 
 # The photo-eye at the end of the belt
@@ -36,4 +37,3 @@ TEST_RUN_EVERY: Final = 100  # sorted cartons with no reject between them
 
 STUCK_KNOWN_MS: Final = 100  # after its return time, by when a gate that has stuck out has stopped the line
 RECALL_SLACK_MM: Final = 100
-FORGOTTEN_S: Final = 60  # what was seen this long before a restart may still be on the belt

@@ -26,9 +26,17 @@ class SelfCheck:
         self._followed = config.belt.counts_per_mm / self._recorded.get(SCALE, config.belt.counts_per_mm) - 1
         self.scale_error, self._scale_readings = self._followed, 0
         self._return_times_ms: tuple[int, ...] = ()
+        self._slow_lanes: dict[int, int] = {}  # with the cartons that have come for each since
         self._inputs: object = None
         self._faults: dict[Fault, str] = {}
         self._shifted_s = math.inf
+
+    def holds(self, lane: int) -> bool:
+        """Must the carton that is next for this lane go to reject?"""
+        if lane in self._slow_lanes:
+            self._slow_lanes[lane] += 1
+        is_trial = self._slow_lanes.get(lane, 0) % limits.TRIAL_STROKE_EVERY == 0
+        return self.misplaces_items or lane not in self.gates or not is_trial
 
     def hear(self, status: Status) -> None:
         self._return_times_ms = status.return_times_ms or self._return_times_ms
@@ -53,8 +61,11 @@ class SelfCheck:
     def _follow_scale(self) -> None:
         """A wheel wears slowly. A difference that is there all at once may as well be the picture's error."""
         step, furthest_mm = self.scale_error - self._followed, max(gate.from_camera_mm for gate in self._config.gates)
-        if abs(step) < max(limits.SCALE_NOISE, limits.FOLLOW_MM / furthest_mm):
+        small = max(limits.SCALE_NOISE, limits.FOLLOW_MM / furthest_mm)
+        if abs(step) < small:
             self._followed += limits.FOLLOW_SHARE * step
+        elif abs(self.scale_error) < small:  # a new wheel
+            self._followed = 0
 
     def _judge(self, monitor: BeltMonitor, eye_shifts_mm: dict[int, int], now_s: float) -> None:
         config, notes, wrong, gates = self._config, [], {}, {}
@@ -89,18 +100,22 @@ class SelfCheck:
             Fault.DRIFT: " ".join(note for note in notes if not (is_off and note == scale_note)),
         }
         self._faults = {fault: detail for fault, detail in details.items() if detail}
-        self.gates = {lane: gate for lane, gate in gates.items() if not (guessed or is_off or lane in wrong)}
+        misplaced = wrong.keys() - self._slow_lanes.keys()
+        self.gates = {lane: gate for lane, gate in gates.items() if not (guessed or is_off or lane in misplaced)}
 
     def _timed(self, gate: GateConfig, now_s: float) -> tuple[dict[str, float], str, bool]:
         """What slows a gate's return is taken to slow its way out as much. The PLC sees it home up to a scan late."""
+        waited = self._slow_lanes.pop(gate.lane, 0)
         timed_ms = self._return_times_ms[gate.lane - 1] if gate.lane <= len(self._return_times_ms) else 0
         if not timed_ms:
             return {}, "", False
         return_ms = max(gate.return_ms, round(timed_ms - self._config.plc.scan_ms))
         slower = (return_ms + limits.TIMING_NOISE_MS) / (gate.return_ms + limits.TIMING_NOISE_MS)
         self._record(f"gates.{gate.lane}.return_ms", gate.return_ms, return_ms, 2 * limits.TIMING_NOISE_MS, now_s)
+        if slower > limits.SLOWEST:
+            self._slow_lanes[gate.lane] = waited
         note = f"The gate of lane {gate.lane} returns in {return_ms} ms, not {gate.return_ms}."
-        changes: dict[str, float] = {"return_ms": return_ms, "stroke_ms": round(gate.stroke_ms * slower)}
+        changes: dict[str, float] = {"return_ms": return_ms, "stroke_ms": min(round(gate.stroke_ms * slower), 10_000)}
         return changes, note * (slower > limits.SLOW_WARNING), slower > limits.SLOWEST
 
     def _placed(self, gate: GateConfig, shift_mm: int | None, now_s: float) -> tuple[dict[str, float], str, bool]:

@@ -169,5 +169,5 @@ class RelayLink:
             sensors=Sensors.STATED | Sensors.END_EYE * (relay.end_eye_input is not None),
             end_eye_blocked=is_blocked,
         )
-        self._driven = 0
+        self._driven = sum(1 << lane - 1 for lane in self._on)  # again, in case the core drops this reading
         return Reading(status, received_s, round_trip_s, self._took_s)

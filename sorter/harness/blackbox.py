@@ -15,13 +15,14 @@ from sorter.harness.replay import annotated
 from sorter.identify.recognise import Recogniser
 from sorter.journal.blackbox import Decision, KeptLook, Saved
 from sorter.journal.playback import played
-from sorter.records import Array, Outcome
+from sorter.records import Array, Outcome, Reason
 from sorter.routing.plan import SortPlan
 from sorter.station import Station
 from sorter.vision.pipeline import VisionPipeline
 from sorter.vision.view import BeltView
 
 SAME_ITEM_S = 0.02
+NOT_REPLAYED = (Reason.SELF_CHECK, Reason.TEST_RUN)  # these follow from what happened before the recording
 # The frames were kept with the camera's delay taken off, and a replay has no sensors.
 AS_RECORDED = {"camera": {"delay_ms": 1e-6}, "allow_unverified": True, "unmeasured": [], "belt": {"end_eye_mm": None}}
 
@@ -96,6 +97,8 @@ def replay_black_box(
         time_s = outcome.item.time_s
         if outcome.item.span.lead_mm > config.belt.length_mm / 2:
             near = [each for each in contents.decisions if abs(each.time_s - time_s) < SAME_ITEM_S]
+            if held := [each.decision for each in near if each.decision in NOT_REPLAYED]:
+                outcome = Outcome(outcome.item, None, Reason(str(held[0])))
             candidates = [Replayed(outcome, time_s - looks[0].time_s, each) for each in (*near, None)]
             yield max(candidates, key=lambda replayed: replayed.is_same)
 

@@ -68,7 +68,8 @@ class VirtualRun:
         if now_s == next_frame_s:
             self._frames += 1
             if moment := self.line.moment(now_s):
-                frame = Frame(self.line.camera.draw(moment), self.line.stamp_s(now_s))
+                jitter_s = self.line.scenario.camera.jitter_ms / 1000  # which a real camera's driver measures
+                frame = Frame(self.line.camera.draw(moment), self.line.stamp_s(now_s), jitter_s)
                 self._in_the_camera.append(frame)
         elif now_s == self._next_link_s:
             self._next_link_s = now_s + 0.01

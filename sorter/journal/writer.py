@@ -1,5 +1,7 @@
 """Writes the journal. Each call is one transaction, so a crash leaves all of it or none."""
 
+import math
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -14,6 +16,11 @@ from sorter.records import Drift, Outcome, Proof, Recall
 PRUNED_AT_ONCE = 2000
 WAL_SHARE = 0.1  # of the cap
 SAME_TIME_S = 0.01  # records have rounded times, and the two clocks are read anew for each write
+RECALLABLE = 4000
+# How far a recall reaches into earlier runs: to the last reject that the end eye saw, or else a beltful of records.
+SINCE_THE_LAST_ARRIVAL = """
+    SELECT coalesce(max(CASE WHEN verified AND lane IS NULL THEN time_s END), min(time_s), 9e99)
+    FROM (SELECT time_s, verified NOT NULL AS verified, lane FROM cartons ORDER BY id DESC LIMIT 250)"""
 
 
 class FaultChange(NamedTuple):
@@ -45,6 +52,7 @@ class Journal:
         database.execute(f"PRAGMA wal_autocheckpoint = {int(min(1000, 1 + WAL_SHARE * max_bytes / page_bytes / 2))}")
         self._open_faults: dict[Fault, int | None] = {}
         self._recalled: list[tuple[int, tuple[int, ...]]] = []
+        self._times_s: deque[tuple[float, float]] = deque(maxlen=RECALLABLE)  # of the last rows: ours, and as written
         self.settle()
 
     def settle(self) -> None:
@@ -183,6 +191,7 @@ class Journal:
         """For CARTON_COLUMNS, and then the lanes of any recall that came while it was on its way."""
         item, identification = outcome.item, outcome.item.identification
         seen = [round(item.time_s + to_wall_s, 3), identification.product, round(identification.confidence, 4)]
+        self._times_s.append((item.time_s, item.time_s + to_wall_s))
         fate = [outcome.lane, outcome.reason, outcome.bound_for, outcome.plc_said]
         query = "SELECT check_lanes FROM underway WHERE item = ? AND check_lanes NOT NULL"
         recall = self.database.execute(query, [item.id]).fetchone()
@@ -191,7 +200,12 @@ class Journal:
         return [*seen, *map(round, item.size_mm), *fate, item.model, *proof]
 
     def _write_recall(self, recall: Recall, to_wall_s: float) -> None:
-        period_s = [recall.first_s + to_wall_s - SAME_TIME_S, recall.last_s + to_wall_s + SAME_TIME_S]
+        """The wall clock may have been set since those records were written."""
+        written_s = [wall_s for time_s, wall_s in self._times_s if recall.first_s <= time_s <= recall.last_s]
+        ends_s = written_s or [recall.last_s + to_wall_s]
+        if math.isinf(recall.first_s):
+            ends_s += self.database.execute(SINCE_THE_LAST_ARRIVAL).fetchone()
+        period_s = [min(ends_s) - SAME_TIME_S, max(ends_s) + SAME_TIME_S]
         for table in ("cartons", "underway"):
             query = f"SELECT rowid, verified, lane, check_lanes FROM {table} WHERE time_s BETWEEN ? AND ?"
             for row_id, verified, lane, before in self.database.execute(query, period_s).fetchall():

@@ -82,7 +82,10 @@ class Line:
 
     def stamp_s(self, exposed_s: float) -> float:
         """Of the next frame. Frames keep their order, so after a late one they come in a bunch."""
-        delay_ms = self.scenario.camera.delay_ms + self.injector.late_ms
+        camera = self.scenario.camera
+        delay_ms = camera.delay_ms + self.injector.late_ms
+        if camera.jitter_ms:
+            delay_ms = max(0, delay_ms + self._rng.uniform(-camera.jitter_ms, camera.jitter_ms))
         self._stamp_s = max(exposed_s + delay_ms / 1000, self._stamp_s + 0.001)
         return self._stamp_s
 

@@ -26,6 +26,7 @@ def healthy_line(seed: int, cartons: int) -> Table:
     camera = {key: looks["camera"][key] for key in LOOKS} | {"size_px": list(SIZE_PX)}
     camera |= {"frames_per_s": math.ceil(max(11, dice.between(10, 14) * speed_mm_s / view_mm))}
     camera |= {"delay_ms": dice.whole(1, 120)}
+    camera["jitter_ms"] = min(camera["delay_ms"], dice.whole(2, 12)) * dice.chance(0.25)
     belt = looks["belt"] | {"labels": 0, "tapes": 0, "acceleration_mm_s2": dice.whole(500, 4000)}
     plc = _controller(dice, belt)
     sensors = dice.pick({"gates": 0.45, "end": 0.3, "both": 0.1, "none": 0.15})

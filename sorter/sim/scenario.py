@@ -49,6 +49,7 @@ class Camera(Settings):
     tilt_deg: tuple[Tilt, Tilt, Tilt]
     distortion: float = Field(ge=-1, le=1)
     delay_ms: float = Field(ge=0, le=1000)
+    jitter_ms: float = Field(ge=0, le=100)
     colour_noise: float = Field(ge=0, le=50)
     colour_noise_px: float = Field(ge=1, le=100)
     jpeg_quality: int = Field(ge=0, le=100)

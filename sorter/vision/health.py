@@ -42,14 +42,16 @@ class FrameMonitor:
         return not is_repeat
 
     def _is_same(self, frame_bgr: Array, other_bgr: Array) -> bool:
-        """Only the belt counts, since a clock in the picture's corner may run on."""
+        """Only the belt counts, since a clock in the picture's corner may run on. A flat picture may well repeat."""
         x, y = self._view.middle_px
         if (
             frame_bgr.shape != other_bgr.shape
             or frame_bgr[y, x : x + 64].tobytes() != other_bgr[y, x : x + 64].tobytes()
         ):
             return False
-        return np.array_equal(self._view.cells(frame_bgr), self._view.cells(other_bgr))
+        cells_bgr = self._view.cells(frame_bgr)
+        has_detail = cv2.absdiff(cells_bgr[:, 1:], cells_bgr[:, :-1]).mean() > limits.FLAT_LEVELS
+        return bool(has_detail) and np.array_equal(cells_bgr, self._view.cells(other_bgr))
 
     def faults(self, now_s: float, in_picture: Fault | None) -> dict[Fault, str]:
         if now_s - self.frame_at_s > SILENCE_S:

@@ -9,6 +9,7 @@ REST_STEP_VIEWS: Final = 0.19  # on an empty belt; an item that enters is still 
 LONGEST_REST_S: Final = 0.15
 REST_AFTER_S: Final = 1.0  # of bare belt
 FROZEN_AFTER_S: Final = 0.5  # of one and the same picture, while the belt runs
+FLAT_LEVELS: Final = 0.6  # from cell to cell; with more, a belt cannot move without changing the picture
 
 # The detector
 SURE_CHANCE: Final = 0.5  # from here on a cell counts as an item's
