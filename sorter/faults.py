@@ -152,7 +152,7 @@ FAULTS = {
     Fault.END_EYE: Response(
         Effect.STOP,
         "The photo-eye at the end of the belt contradicts the records.",
-        "Check the gates and the lanes that are named, then reset at the machine.",
+        "Check the gates, then reset at the machine. `sorter report --to-check` lists the cartons to look for.",
     ),
     Fault.PLC_IN_USE: Response(
         Effect.REJECT_ALL, "Another station controls this PLC.", "Stop that station, or correct the `[plc]` settings."

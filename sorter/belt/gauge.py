@@ -43,7 +43,8 @@ class GrainGauge:
         grey = cv2.cvtColor(bands_bgr, cv2.COLOR_BGR2GRAY).astype(np.float32)
         is_bare = cv2.erode(is_belt, np.ones((1, 11), np.uint8)) > 0
         detail = (grey - cv2.blur(grey, (9, 1))) * is_bare
-        detail = np.clip(detail - np.sort(detail, axis=0)[BANDS // 2], -6, 6)  # less hinges, which look all alike
+        common = detail.sum(axis=0) / np.maximum(is_bare.sum(axis=0, dtype=np.float32), 1)  # hinges and rollers
+        detail = np.clip(detail - common, -6, 6)
         return np.fft.rfft(detail * is_bare, 2 * POINTS)
 
     def travel_mm(self, before: Array, now: Array) -> float | None:

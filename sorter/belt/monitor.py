@@ -124,14 +124,19 @@ class BeltMonitor:
         travel = (evidence.by_grain if scale.has_grain else None) or (
             evidence.by_items if is_changing or is_uneven else None
         )
-        caught_up_s = self.rhythm.take_caught_up_s()
+        caught_up_s, gap_s = self.rhythm.take_room()
         if travel is None:
             self.shift_s -= min(max(self.shift_s, 0), caught_up_s)
             return None
         error_mm = travel.mm - scale.ratio * counted_mm
         beyond_mm = abs(error_mm) - travel.slack_mm
         if is_uneven and not is_changing and beyond_mm > self._limit_mm / (1 + self.has_shifted):
-            return self._shift(-error_mm / self.speed.speed_mm_s, now.stamp_s)
+            later_s = -error_mm / self.speed.speed_mm_s
+            # Anything else is a false match, as when the loop has come round during a long gap.
+            is_possible = (
+                later_s < min(gap_s, limits.LONGEST_DELAY_S) if later_s > 0 else caught_up_s or self.has_shifted
+            )
+            return self._shift(later_s, now.stamp_s) if is_possible else None
         if is_changing or scale.is_measured:
             self._errors_mm.append(math.copysign(max(0, beyond_mm), error_mm))
         if self.is_in_doubt or abs(sum(self._errors_mm)) <= self._limit_mm:
@@ -161,9 +166,7 @@ class BeltMonitor:
             from_s, until_s, if_plausible(None if grain_mm is None else Travel(grain_mm)), if_plausible(by_items)
         )
 
-    def _shift(self, later_s: float, stamp_s: float) -> Mismatch | None:
-        if abs(later_s) > limits.LONGEST_DELAY_S:  # after a long gap, the loop has come round
-            return None
+    def _shift(self, later_s: float, stamp_s: float) -> Mismatch:
         self._shift_before_s, self._shifted_s, self._is_shift_told = self.shift_s, stamp_s, False
         self.shift_s += later_s
         return Mismatch.FRAMES_SHIFTED

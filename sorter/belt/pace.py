@@ -45,7 +45,7 @@ class FrameRhythm:
         self.jitter_s = 0.0  # how far the time between two stamps is usually off
         self.resumed_s = -math.inf  # after the camera was last away; it may have come back with another delay
         self._changes_s: deque[float] = deque(maxlen=limits.JITTER_FRAMES)
-        self._interval_s = self._period_s = self._caught_up_s = 0.0
+        self._interval_s = self._period_s = self._caught_up_s = self._longest_s = 0.0
 
     def add(self, stamp_s: float) -> None:
         interval_s, self.stamp_s = stamp_s - self.stamp_s, stamp_s
@@ -58,9 +58,10 @@ class FrameRhythm:
             self._caught_up_s += self._period_s - interval_s
         elif self.uneven_s < stamp_s:
             self._period_s = interval_s
-        self._interval_s = interval_s
+        self._interval_s, self._longest_s = interval_s, max(self._longest_s, interval_s)
 
-    def take_caught_up_s(self) -> float:
-        """Late frames that catch up come in a bunch."""
-        caught_up_s, self._caught_up_s = self._caught_up_s, 0.0
-        return caught_up_s + self._period_s * bool(caught_up_s)
+    def take_room(self) -> tuple[float, float]:
+        """How much earlier, and later, frames can have become since the last call. They catch up in a bunch."""
+        room_s = self._caught_up_s + self._period_s * bool(self._caught_up_s), self._longest_s
+        self._caught_up_s = self._longest_s = 0.0
+        return room_s

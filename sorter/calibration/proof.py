@@ -15,6 +15,9 @@ def proof_finding(config: StationConfig, status: Status) -> Finding:
     }
     if names := [name for name, is_fitted in fitted.items() if is_fitted]:
         text = f"The line has {' and '.join(names)}."
+        text += " That does not show which gate took a carton, so try each gate's place and times by eye." * (
+            names == ["an end eye"]
+        )
         if config.relay and config.relay.stop_coil is None:
             return Finding("proof", "warn", f"{text} But the station cannot stop the belt. Wire a relay.stop_coil.")
         return Finding("proof", "ok", text)

@@ -13,7 +13,10 @@ STRAY = (
     "A carton has arrived where none should be. A gate has missed it, or it has slipped. "
     "If every carton does so, the scale, the delay or `belt.end_eye_mm` is wrong."
 )
-MISSING = "Rejects do not arrive. A gate may be stuck out, or the eye may be dead."
+MISSING = (
+    "Rejects do not arrive in their places. A gate is stuck out, the eye is dead, "
+    "or the scale, the delay or `belt.end_eye_mm` is wrong."
+)
 
 
 @dataclass(slots=True)
@@ -116,7 +119,7 @@ class EndEye:
                 outcome, lane=None, reason=Reason.NOT_DIVERTED if awaited.came_as_alarm else Reason.UNCONFIRMED
             )
         if not outcome.lane and awaited.was_watched and not awaited.was_seen and not is_trusted:
-            self.alarms.append(Alarm("", span))
+            self._doubt(outcome)
         if not is_trusted or outcome.reason is Reason.UNCONFIRMED:
             return outcome
         if bool(outcome.lane) != awaited.was_seen:
@@ -133,8 +136,14 @@ class EndEye:
         if outcome.reason is Reason.TEST_RUN:
             self._stop(MISSING, self.clear_since_mm)
         else:
-            self._since_arrival = limits.TEST_RUN_EVERY
-            self.alarms.append(Alarm("", outcome.item.span))
+            self._doubt(outcome)
+
+    def _doubt(self, missing: Outcome) -> None:
+        """A carton with a name was no stain. The gate that took it may have taken all since the last arrival."""
+        lead_mm, tail_mm = missing.item.span
+        from_mm = min(lead_mm, self.clear_since_mm) if missing.item.identification.product else lead_mm
+        self.alarms.append(Alarm("", Span(from_mm, tail_mm)))
+        self._since_arrival = limits.TEST_RUN_EVERY
 
     def _stop(self, cause: str, from_mm: float) -> None:
         self.alarms.append(Alarm(cause, Span(from_mm, math.inf)))

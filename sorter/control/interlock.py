@@ -50,8 +50,10 @@ class Interlock:
     def heed(self, events: Iterable[BeltEvent], now_s: float) -> None:
         for event in events:
             match event:
-                case BeltEvent.JUMPED | BeltEvent.STALLED | BeltEvent.SLIPPED:
-                    self.stop(Fault.ENCODER, now_s)
+                case BeltEvent.JUMPED:
+                    self.stop(Fault.ENCODER, now_s, "Its count has jumped.")
+                case BeltEvent.STALLED | BeltEvent.SLIPPED:
+                    self.stop(Fault.ENCODER, now_s, "The picture shows other travel than it has counted.")
                 case BeltEvent.SUSPECTED if not self._gates.is_idle:
                     self.stop(Fault.ENCODER, now_s, "If `drift` or `camera_delay` follows, it was the camera's delay.")
                 case BeltEvent.SUSPECTED | BeltEvent.FRAMES_SHIFTED:
