@@ -52,7 +52,9 @@ class Watch:
     @property
     def awaits_scale(self) -> bool:
         is_running = self._config.has_encoder and self._station.belt.encoder.speed_mm_s > RUNS_MM_S
-        return is_running and self._monitor.scale.error is None and not self._has_run_enough
+        scale = self._monitor.scale
+        is_open = scale.error is None or abs(scale.error) <= limits.SCALE_WARNING < abs(scale.ratio - 1)
+        return is_running and is_open and not self._has_run_enough
 
     @property
     def _has_run_enough(self) -> bool:

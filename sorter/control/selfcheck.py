@@ -131,7 +131,7 @@ class SelfCheck:
         )
         is_wrong = abs(shift_mm) > limits.MOST_GATE_SHIFT_MM + abs(self.scale_error) * distance_mm
         if is_wrong:  # the eye may be seeing the next carton, so the figure is not one to type in
-            note = f"Cartons reach the gate of lane {gate.lane} at least {abs(shift_mm)} mm out of place."
+            note = f"The distance of lane {gate.lane} is not {distance_mm:.0f}, but {abs(shift_mm)} mm or more off."
         return {"from_camera_mm": distance_mm + shift_mm}, note * (abs(shift_mm) > limits.GATE_WARNING_MM), is_wrong
 
     def _record(

@@ -35,7 +35,7 @@ class CameraShiftMonitor:
         self._step = max(1, round(view.length_mm / view.mm_per_px / WORKING_PX))
         self._pictures: list[Array] = []
         self._sampled_at_mm = self._checked_at_mm = -np.inf
-        self._turn = self._failed_checks = self._looks = 0
+        self._turn = self._failed_checks = self._looks = self._tries = 0
 
     @property
     def is_blind_to_knocks(self) -> bool:
@@ -95,7 +95,13 @@ class CameraShiftMonitor:
             along_mm = np.linspace(-0.42, 0.42, limits.MOST_LANDMARKS // 2) * self._view.length_mm
             edges_mm = np.array([(x, side * self._view.width_mm / 2) for x in along_mm for side in (-1, 1)])
             self.landmarks = self._steady(usual, self._view.to_px(edges_mm) / self._step, limits.EDGE_SLACK_PX)
-        self._pictures = []
+        self._pictures, self._tries = [], self._tries + 1
+        if (
+            not len(self.landmarks.patches)
+            and usual.max() < limits.LANDMARK_LIGHT_LEVEL
+            and self._tries < limits.DARK_TRIES
+        ):
+            self.landmarks = None  # the lamps may come on yet
 
     def _steady(self, usual: Array, candidates_px: Array, slack_px: int) -> Landmarks:
         """Those that were in their place in most of the pictures, or none if they are too few."""
