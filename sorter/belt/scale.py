@@ -27,6 +27,7 @@ class ScaleGauge:
         self._jitter_mm = 0.0
         self._run: deque[Comparison] = deque(maxlen=limits.GRAIN_RUN_STEPS)  # in a row
         self._agreed: deque[bool] = deque(maxlen=limits.GRAIN_MEMORY_STEPS)
+        self._evens: deque[bool] = deque(maxlen=limits.GRAIN_RECORD_STEPS)  # did each step agree with the one before?
         self._steady: deque[Comparison] = deque(maxlen=limits.SCALE_STEPS)
 
     @property
@@ -40,10 +41,12 @@ class ScaleGauge:
             self._run.append(step)
         else:
             self._run.clear()
+        is_even = len(self._run) > 1 and self._fits(self._run[-1], self._run[-2].seen_mm / self._run[-2].counted_mm)
+        self._evens.append(is_even)
         self._steady_run = self._steady_run + 1 if is_steady else 0
         if len(self._run) == self._run.maxlen:
             ratio = median(each.seen_mm / each.counted_mm for each in self._run)
-            if all(self._fits(each, ratio) for each in self._run):
+            if all(self._fits(each, ratio) for each in self._run) and self._is_mostly_even():
                 if not self.has_grain:
                     self.forget()
                 self.has_grain = True
@@ -62,6 +65,12 @@ class ScaleGauge:
         self.is_measured = False
         self._agreed.clear()
         self._steady.clear()
+
+    def _is_mostly_even(self) -> bool:
+        """On rollers, the shadows of a few cartons can pass for grain for a while."""
+        return len(self._evens) <= limits.GRAIN_MEMORY_STEPS or sum(self._evens) > limits.GRAIN_RECORD_SHARE * len(
+            self._evens
+        )
 
     def _fits(self, step: Comparison, ratio: float) -> bool:
         noise_mm = limits.STEP_NOISE_VIEWS * self._view_mm + 2 * self._jitter_mm
