@@ -74,6 +74,7 @@ EPISODE_S: Final = 4.0  # a speed that never settles is judged this often
 LONGEST_EPISODE_S: Final = 20.0
 TRIAL_SCALES: Final = (0.96, 0.97, 0.98, 0.99, 1.0, 1.01, 1.02, 1.03, 1.04)  # while the scale is not known
 FIT_NOISE_VIEWS: Final = 0.003  # a delay that fits worse by less is as plausible
+ITEM_FIT_NOISE_VIEWS: Final = 0.01  # the same by items, of which one end may be poor
 EXACT_DELAY_VIEWS: Final = 0.015  # of travel at the top speed; a vaguer fit widens the gaps
 VAGUE_DELAY_VIEWS: Final = 0.06  # and one that is vaguer than this measures nothing
 SAME_DELAY_VIEWS: Final = 0.012  # a measured delay that differs by less travel leaves the old one in use

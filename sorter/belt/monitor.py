@@ -179,7 +179,9 @@ class BeltMonitor:
         self._errors_mm.clear()
         times_s, counted_mm = self._encoder.since(episode[0].from_s - limits.LONGEST_DELAY_S)
         scales = [self.scale.ratio] if self.scale.is_measured or not self.scale.has_grain else limits.TRIAL_SCALES
-        noise_mm = limits.FIT_NOISE_VIEWS * self._view.length_mm + self._jitter_mm / 2
+        is_by_grain = 2 * sum(not step.slack_mm for step in steps) > len(steps)
+        noise_views = limits.FIT_NOISE_VIEWS if is_by_grain else limits.ITEM_FIT_NOISE_VIEWS
+        noise_mm = noise_views * self._view.length_mm + self._jitter_mm / 2
         fits = (fit_delay(steps, times_s, scale * counted_mm, noise_mm) for scale in scales)
         fit = min(filter(None, fits), key=lambda fit: fit.unexplained_mm, default=None)
         if fit is None or fit.unexplained_mm > self._limit_mm:
@@ -187,7 +189,7 @@ class BeltMonitor:
         # An encoder that fails as the belt slows down looks just like late frames. The next start will tell.
         if was_in_doubt and fit.delay_s > self.delay_s and not self.speed.has_risen and not self.has_shifted:
             return self._slipped()
-        self._adopt(fit, is_by_grain=2 * sum(not step.slack_mm for step in steps) > len(steps))
+        self._adopt(fit, is_by_grain)
         return None
 
     def _adopt(self, fit: DelayFit, is_by_grain: bool) -> None:
