@@ -158,7 +158,7 @@ class Station:
         else:
             self._plan_strokes(now_s)
         self._dispatcher.hear(self._gates.advance(now_s, self._motion(now_s)))
-        self._verify(self._interlock.belt_mm)
+        self._verify(self.belt.counted_mm(now_s) or self._interlock.belt_mm)  # the belt runs on without the camera
         output = self._gates.output(fault_bits(self.faults))
         may_rest = self._gates.is_idle and self.belt.can_skip_frames and not self._verifier.awaits_items
         self._rest_s = self.vision.sampler.rest_s(self.belt.encoder.speed_mm_s) if may_rest else 0

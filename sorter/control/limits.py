@@ -4,6 +4,7 @@ from typing import Final
 
 # The encoder's scale, as shares
 SCALE_NOISE: Final = 0.0015  # the picture measures it this exactly
+SCALE_STEP: Final = 0.0002  # a smaller change is not worth working out the gates again
 FOLLOW_MM: Final = 20  # at the furthest gate; wear comes in smaller steps than this
 FOLLOW_SHARE: Final = 0.05  # of each new reading
 SCALE_WARNING: Final = 0.005

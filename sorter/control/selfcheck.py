@@ -28,6 +28,7 @@ class SelfCheck:
         self._return_times_ms: tuple[int, ...] = ()
         self._slow_lanes: dict[int, int] = {}  # with the cartons that have come for each since
         self._inputs: object = None
+        self._judged_scales = (0.0, 0.0)
         self._faults: dict[Fault, str] = {}
         self._shifted_s = math.inf
 
@@ -46,10 +47,12 @@ class SelfCheck:
         if monitor.scale.error is not None and monitor.scale.readings != self._scale_readings:
             self.scale_error, self._scale_readings = monitor.scale.error, monitor.scale.readings
             self._follow_scale()
-        scales = round(self.scale_error, 4), round(self._followed, 4)
-        inputs = scales, monitor.measured_delay_s, self._return_times_ms, eye_shifts_mm
-        if inputs != self._inputs:
-            self._inputs = inputs
+        inputs, (error, followed) = (
+            (monitor.measured_delay_s, self._return_times_ms, eye_shifts_mm),
+            self._judged_scales,
+        )
+        if inputs != self._inputs or abs(self.scale_error - error) + abs(self._followed - followed) > limits.SCALE_STEP:
+            self._inputs, self._judged_scales = inputs, (self.scale_error, self._followed)
             self._judge(monitor, eye_shifts_mm, now_s)
         has_shifted = monitor.has_shifted
         self._shifted_s = min(self._shifted_s, now_s) if has_shifted else math.inf
