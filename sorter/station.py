@@ -10,7 +10,8 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import NamedTuple
 
-from sorter.belt.position import BeltEvent, BeltPosition
+from sorter.belt.events import BeltEvent
+from sorter.belt.position import BeltPosition
 from sorter.config.station import StationConfig
 from sorter.control.budget import Delays
 from sorter.control.diagnosis import PlcMonitor, link_fault
@@ -224,10 +225,8 @@ class Station:
 
     def _hear_sensors(self, reading: Reading) -> None:
         self.checks.hear(reading.status)
-        counted_mm, speed_mm_s = (
-            self.belt.counted_at(reading.status.encoder, reading.received_s),
-            self.belt.encoder.speed_mm_s,
-        )
+        counted_mm = self.belt.counted_at(reading.status.encoder, reading.received_s)
+        speed_mm_s = self.belt.encoder.speed_mm_s
         if cause := self._verifier.hear(reading.status, counted_mm, speed_mm_s, self.checks.scale_error):
             self._interlock.stop(Fault.END_EYE, reading.received_s, cause)
 
@@ -238,7 +237,7 @@ class Station:
     def _plan_strokes(self, now_s: float) -> None:
         if self.plc.status and (belt_mm := self.belt.counted_mm(now_s)) is not None:
             encoder, stop_count = self.belt.encoder, self.plc.status.stop_count
-            camera_s = self._camera.uncertainty_s + self.belt.monitor.delay_uncertainty_s
+            camera_s = self._camera.uncertainty_s + self.belt.monitor.delay.uncertainty_s
             delays = Delays(camera_s, encoder.uncertainty_s, self.plc.exchange_s)
             self._dispatcher.plan(
                 self.vision.obstacles, belt_mm, encoder.speed_mm_s, self.belt.to_count, stop_count, delays

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sorter.belt.events import BeltEvent
 from sorter.belt.picture import PictureOdometer
-from sorter.belt.position import BeltEvent, BeltPosition
+from sorter.belt.position import BeltPosition
 from sorter.records import Frame, PositionState
 from sorter.vision.view import BeltView
 

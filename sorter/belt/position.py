@@ -8,34 +8,17 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from enum import Enum, auto
 
 from sorter.belt import limits
 from sorter.belt.encoder import EncoderOdometer, counts_between
 from sorter.belt.estimate import PositionEstimator
+from sorter.belt.events import BeltEvent
 from sorter.belt.limits import LONGEST_GAP_S
-from sorter.belt.monitor import BeltMonitor, Mismatch
+from sorter.belt.monitor import BeltMonitor
 from sorter.belt.picture import PictureOdometer
 from sorter.belt.stall import StallMonitor
 from sorter.records import Frame, ItemBox, Position, PositionState
 from sorter.vision.view import BeltView
-
-
-class BeltEvent(Enum):
-    JUMPED = auto()  # the count leapt while gates were going by it
-    STALLED = auto()  # the picture moves, and the count does not
-    SUSPECTED = auto()  # they disagree, through a slip or a wrong delay
-    SLIPPED = auto()  # it was no delay
-    FRAMES_SHIFTED = auto()  # frames have become later or earlier, so what is in view was misplaced
-    STILL_SHIFTED = auto()  # and have stayed so
-    DELAY_CORRECTED = auto()  # all that was seen so far was misplaced
-    RAN_BACK = auto()
-    NO_GRAIN = auto()  # there is no encoder, and the belt's surface cannot be followed
-    COUNTS_VOID = auto()  # the counts that were handed out no longer mean what they did
-    BREAK = auto()  # places from before now cannot be compared exactly with later ones
-
-
-EVENT_FOR = {mismatch: BeltEvent[mismatch.name] for mismatch in Mismatch}
 
 
 class BeltPosition:
@@ -108,11 +91,11 @@ class BeltPosition:
         if not (self.is_compared and is_usable and self.is_counted):
             monitor.interrupt()
             return
-        if mismatch := monitor.see(frame.image_bgr, frame.time_s + monitor.delay_s, item_boxes):
-            self._events.append(EVENT_FOR[mismatch])
-        later_s = 0 if monitor.measured_delay_s is None else monitor.measured_delay_s - monitor.delay_s
+        if mismatch := monitor.see(frame.image_bgr, frame.time_s + monitor.delay.used_s, item_boxes):
+            self._events.append(mismatch)
+        later_s = 0 if monitor.delay.measured_s is None else monitor.delay.measured_s - monitor.delay.used_s
         if abs(later_s) * monitor.speed.top_mm_s > limits.SAME_DELAY_VIEWS * self._view_mm:
-            monitor.use_delay(monitor.delay_s + later_s)
+            monitor.use_delay(monitor.delay.used_s + later_s)
             self._offset_mm += later_s * self.encoder.speed_mm_s  # so that the position runs on without a step
             self._estimator.shift_clock(-later_s)
             is_large = abs(later_s) * monitor.speed.top_mm_s > 2 * limits.MISMATCH_VIEWS * self._view_mm
@@ -133,7 +116,7 @@ class BeltPosition:
     ) -> Iterator[tuple[Frame, Position]]:
         """Those that need wait no longer for a reading of the encoder."""
         while self._waiting:
-            time_s = self._waiting[0].time_s - self.monitor.delay_s
+            time_s = self._waiting[0].time_s - self.monitor.delay.used_s
             encoder_mm = self.encoder.position_mm(
                 time_s, limits.RESTING_AHEAD_S if is_resting else limits.FRAME_AHEAD_S
             )
@@ -147,7 +130,7 @@ class BeltPosition:
             yield frame, position
 
     def _exposed(self, frame: Frame) -> Frame:
-        return replace(frame, time_s=frame.time_s - self.monitor.delay_s)
+        return replace(frame, time_s=frame.time_s - self.monitor.delay.used_s)
 
     def _counted(self, frame: Frame, encoder_mm: float) -> Position:
         if not self.is_counted:

@@ -91,11 +91,11 @@ class Watch:
     def _delay(self, is_known: bool) -> Finding:
         monitor, setting_ms, name = self._monitor, self._config.camera.delay_ms, "camera delay"
         remedy = "Run `sorter calibrate motion`." if self._config.has_encoder else f"Enter {DELAY}."
-        if monitor.has_shifted or monitor.is_in_doubt:
+        if monitor.delay.has_shifted or monitor.is_in_doubt:
             text = "The picture and the encoder fell out of step. Check the camera's network and the encoder's wheel."
             return Finding(name, "fail", f"{text} {remedy}")
-        if monitor.measured_delay_s is not None:
-            delay_ms = max(0, round(1000 * monitor.measured_delay_s))
+        if monitor.delay.measured_s is not None:
+            delay_ms = max(0, round(1000 * monitor.delay.measured_s))
             is_off = not is_known or (setting_ms > 0 and abs(delay_ms - setting_ms) > limits.DELAY_WARNING_MS)
             text = f"Frames are stamped {delay_ms} ms late, and {DELAY} is {setting_ms:g}."
             return judged(name, text, remedy, fail=is_off, delay_ms=delay_ms)

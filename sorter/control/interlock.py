@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from sorter.belt.position import BeltEvent
+from sorter.belt.events import BeltEvent
 from sorter.config.station import StationConfig
 from sorter.control.diagnosis import PlcMonitor
 from sorter.control.dispatch import Dispatcher

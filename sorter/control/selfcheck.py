@@ -48,17 +48,17 @@ class SelfCheck:
             self.scale_error, self._scale_readings = monitor.scale.error, monitor.scale.readings
             self._follow_scale()
         inputs, (error, followed) = (
-            (monitor.measured_delay_s, self._return_times_ms, eye_shifts_mm),
+            (monitor.delay.measured_s, self._return_times_ms, eye_shifts_mm),
             self._judged_scales,
         )
         if inputs != self._inputs or abs(self.scale_error - error) + abs(self._followed - followed) > limits.SCALE_STEP:
             self._inputs, self._judged_scales = inputs, (self.scale_error, self._followed)
             self._judge(monitor, eye_shifts_mm, now_s)
-        has_shifted = monitor.has_shifted
+        has_shifted = monitor.delay.has_shifted
         self._shifted_s = min(self._shifted_s, now_s) if has_shifted else math.inf
         self.misplaces_items = has_shifted or monitor.is_in_doubt
         if now_s - self._shifted_s > limits.SHIFT_FAULT_AFTER_S:
-            return self._faults | {Fault.CAMERA_DELAY: f"By about {round(1000 * monitor.shift_s, -1):+.0f} ms."}
+            return self._faults | {Fault.CAMERA_DELAY: f"By about {round(1000 * monitor.delay.shift_s, -1):+.0f} ms."}
         return self._faults
 
     def _follow_scale(self) -> None:
@@ -73,8 +73,8 @@ class SelfCheck:
     def _judge(self, monitor: BeltMonitor, eye_shifts_mm: dict[int, int], now_s: float) -> None:
         config, notes, wrong, gates = self._config, [], {}, {}
         setting_ms, counts_per_mm = config.camera.delay_ms, config.belt.counts_per_mm
-        if monitor.measured_delay_s is not None:
-            self._record(DELAY, setting_ms, round(1000 * monitor.measured_delay_s), 10, now_s, always=not setting_ms)
+        if monitor.delay.measured_s is not None:
+            self._record(DELAY, setting_ms, round(1000 * monitor.delay.measured_s), 10, now_s, always=not setting_ms)
         if abs(self._recorded.get(DELAY, setting_ms) - setting_ms) > limits.DELAY_WARNING_MS:
             notes.append(f"{DELAY} is {self._recorded[DELAY]:.0f}, not {setting_ms:.0f}.")
         self._record(SCALE, counts_per_mm, counts_per_mm / (1 + self._followed), counts_per_mm / 1000, now_s)
