@@ -76,9 +76,8 @@ class BeltMonitor:
             return None
         self._guess_mm = self._encoder.guess_mm(stamp_s - self.delay.used_s)
         counted_mm = encoder_mm - before.encoder_mm if before else None
-        is_calm = (
-            self.scale.has_grain and self.rhythm.uneven_s < stamp_s - limits.SETTLED_S and not self.delay.has_shifted
-        )
+        is_even = self.rhythm.uneven_s < stamp_s - limits.SETTLED_S
+        is_calm = self.scale.has_grain and is_even and not self.delay.has_shifted
         step_mm = (limits.STEP_VIEWS if is_calm else limits.SHORT_STEP_VIEWS) * self._view.length_mm
         if counted_mm is None or speed.is_changing or abs(counted_mm) >= step_mm or not speed.speed_mm_s:
             items = item_boxes()

@@ -85,12 +85,15 @@ class VirtualRun:
 
     def run(self, on_frame: Callable[[Frame], object] = _ignore) -> Result:
         timeout_s = TIMEOUT_S + sum(event.for_s for event in self.line.scenario.events)
-        moved_s, moved_mm = 0.0, 0.0
+        moved_s, moved_mm = 0.0, -math.inf
         while not self.line.finished or self._is_dead:
-            if self.line.belt_mm > moved_mm + 100:
-                moved_s, moved_mm = self._now_s, self.line.belt_mm
+            last_mm = self.line.belt_mm - self.line.cartons[-1].place_mm  # it may stand in a pile while the belt runs
+            if last_mm > moved_mm + 100:
+                moved_s, moved_mm = self._now_s, last_mm
             elif self._now_s > moved_s + timeout_s:
-                raise SorterError(f"The line stops again after every reset: {self.station.faults}. Check the scenario.")
+                raise SorterError(
+                    f"The last carton no longer moves. Faults: {self.station.faults}. Check the scenario."
+                )
             if frame := self.step():
                 on_frame(frame)
         self.station.finish()
