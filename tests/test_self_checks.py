@@ -290,3 +290,11 @@ def test_a_recall_finds_its_records_after_the_wall_clock_was_set_and_after_a_res
     with closing(Journal(tmp_path, 1e9)) as journal:
         journal.write([outcome(1, 1), Recall(-math.inf, 1, (1,))], 2, 90_000)
         assert recalled(journal) == [1, 2, 5, 6, 7]
+
+
+@pytest.mark.parametrize("kind", ["camera_down", "cover"])
+def test_a_pile_that_fills_the_view_while_the_camera_sees_nothing_is_a_jam(recogniser, kind):
+    events = {"kind": kind, "carton": 6, "for_s": 3}, {"kind": "jam", "carton": 6, "before_mm": -1000}
+    run = quick_run(recogniser, *events, cartons=32)
+    assert "jam" in run.run().faults_raised
+    assert run.line.cartons[-1].moved_by_lane == run.line.cartons[-1].own_lane

@@ -1,5 +1,6 @@
 """Frames and their belt positions go in. Out come crops to identify, and one tracked item for each that passed."""
 
+import math
 from typing import NamedTuple
 
 from sorter.faults import Fault
@@ -50,6 +51,8 @@ class VisionPipeline:
         self._detector, self._occupancy, self._light = Detector(view), Occupancy(view), LightMonitor()
         self._start_up = StartUp(view, self._detector)
         self._belt = EmptyBelt(view, memory) if memory else None
+        self._after_gap: StartUp | None = None
+        self._watched_mm = math.inf  # the belt's position at the last look for jams
         self._passed: list[TrackedItem] = []
         self._obstacles: list[Obstacle] = []
 
@@ -97,6 +100,7 @@ class VisionPipeline:
             crops = self.cropper.crops(scene, step_mm)
             if position.is_counted and not self.camera_fault:
                 self.jam.update(found, position.belt_mm)
+                self._look_for_pile(sample)
         is_empty = self._belt is not None and not (self.camera_fault or self.tracker.tracks)
         self.sampler.note_look(frame.time_s, position.belt_mm, is_empty)
         outlines = [
@@ -136,6 +140,16 @@ class VisionPipeline:
                 self._belt.model.judge_light(each.cells_bgr)
                 self._track(self._belt, each)
                 self._settle()
+
+    def _look_for_pile(self, sample: Sample) -> None:
+        """One that grew while the camera saw nothing was not seen to ride in. It is found as at start-up."""
+        if sample.belt_mm - self._watched_mm > self.view.length_mm:
+            self._after_gap = StartUp(self.view, self._detector)
+        self._watched_mm = sample.belt_mm
+        if self._after_gap and (samples := self._after_gap.add(sample, is_usable=True)):
+            if self._after_gap.is_jammed(samples):
+                self.jam.raise_alarm()
+            self._after_gap = None
 
     def _track(self, belt: EmptyBelt, sample: Sample) -> Detections:
         detections = belt.detect(sample, self._detector)
