@@ -139,6 +139,9 @@ class BeltMonitor:
         by_grain = None if grain_mm is None else Travel(grain_mm)
         by_items = item_travel(before.items, now.items, self.scale.ratio * counted_mm, self._view)
         by_grain, by_items = (each if each and is_plausible(each) else None for each in (by_grain, by_items))
+        # Where the items side with the encoder against the grain, the grain has matched falsely.
+        if by_grain and by_items and abs(by_items.mm - self.scale.ratio * counted_mm) < by_items.slack_mm:
+            by_grain = by_grain if abs(by_grain.mm - by_items.mm) < by_items.slack_mm + noise_mm else None
         return Evidence(from_s, until_s, by_grain, by_items)
 
     def _explain(self) -> BeltEvent | None:

@@ -52,7 +52,7 @@ class VisionPipeline:
         self._start_up = StartUp(view, self._detector)
         self._belt = EmptyBelt(view, memory) if memory else None
         self._after_gap: StartUp | None = None
-        self._watched_mm = math.inf  # the belt's position at the last look for jams
+        self._watched_mm = math.inf if memory else -math.inf  # the belt's position at the last look for jams
         self._passed: list[TrackedItem] = []
         self._obstacles: list[Obstacle] = []
 
@@ -142,7 +142,7 @@ class VisionPipeline:
                 self._settle()
 
     def _look_for_pile(self, sample: Sample) -> None:
-        """One that grew while the camera saw nothing was not seen to ride in. It is found as at start-up."""
+        """One that grew while the camera was away, or the belt was being learned, was not seen to ride in."""
         if sample.belt_mm - self._watched_mm > self.view.length_mm:
             self._after_gap = StartUp(self.view, self._detector)
         self._watched_mm = sample.belt_mm
