@@ -19,7 +19,7 @@ from random_lines import listed, shipped_recogniser
 from sorter.harness.search import FAILURES, Trial, run_trial, shrunk
 from sorter.sim.random_faults import faulty_line, healthy_line
 
-FIRST_SEED = 100_000  # kept for the published figures; development uses seeds below 10,000
+FIRST_SEED = 200_000  # kept for the published figures; development uses seeds below 10,000
 
 
 def run_line(seed: int, cartons: int, is_healthy: bool) -> Trial:
@@ -36,6 +36,11 @@ def print_shrunk(seed: int, cartons: int, is_healthy: bool) -> int:
         sys.exit(f"Line {seed} does not fail, so there is nothing to shrink.")
     print(f"# Run it with: sorter simulate THIS.toml --seed {seed}\n{tomlkit.dumps(shrunk(changes, fails))}", end="")
     return 0
+
+
+def sensors_of(seed: int) -> str:
+    gates = healthy_line(seed, 10)["gates"]
+    return "gate sensors" if gates["sensors"] else "an end eye alone" if gates["end_eye"] else "no sensors"
 
 
 def print_summary(trials: dict[int, Trial], is_healthy: bool) -> list[int]:
@@ -56,14 +61,16 @@ def print_summary(trials: dict[int, Trial], is_healthy: bool) -> list[int]:
         "Rejects": listed(reasons),
         "Lines with each fault": listed(Counter(fault for trial in trials.values() for fault in trial.faults)),
     }
+    for sensors in sorted(set(map(sensors_of, trials))):
+        own = [trial.counts for seed, trial in trials.items() if sensors_of(seed) == sensors]
+        sums = (f"{sum(counts[key] for counts in own)} {key}" for key in ("cartons", "reported_misroutes", *FAILURES))
+        rows[f"With {sensors}"] = f"{len(own)} lines, {', '.join(sums)}"
     for name, text in rows.items():
         print(f"{name:32}{text}")
     failed = [seed for seed, trial in trials.items() if trial.has_failed or (is_healthy and trial.alarms)]
     for seed in failed:
         found = Counter({key: trials[seed].counts[key] for key in FAILURES if trials[seed].counts[key]})
-        gates = healthy_line(seed, 10)["gates"]
-        sensors = ", ".join(name for name in ("sensors", "end_eye") if gates[name]) or "no sensors"
-        print(f"Seed {seed} ({sensors}): {listed(found)}; alarms: {', '.join(trials[seed].alarms) or 'none'}")
+        print(f"Seed {seed} ({sensors_of(seed)}): {listed(found)}; alarms: {', '.join(trials[seed].alarms) or 'none'}")
     return failed
 
 

@@ -71,7 +71,7 @@ class Verifier:
         from_mm = belt_mm - self.recaller.last_mm - limits.SLIDES_MM
         if is_jam and self._has_end_eye:
             from_mm = min(from_mm, self._end_eye.clear_since_mm)
-        self.recaller.begin_sweep(from_mm, self.recaller.gates)
+        self.recaller.begin_sweep(from_mm, self.recaller.gates, is_counted=is_jam)
 
     def verified(self, outcomes: list[Outcome], belt_mm: float, is_stopped: bool) -> list[Outcome]:
         """With an end eye, an outcome is final only once its item has passed that eye."""
@@ -107,8 +107,9 @@ class Verifier:
             unnoticed_mm = speed_mm_s * (gate.return_ms + limits.STUCK_KNOWN_MS) / 1000
             stuck_at_mm = self._heard_at_mm - unnoticed_mm
             self.recaller.begin_sweep(stuck_at_mm - gate.from_camera_mm - gate.length_mm / 2, [lane])
-        if new_stops & (Stop.ENCODER | Stop.JAM):
-            self.note_misplaced(self._heard_at_mm, bool(new_stops & Stop.JAM))
+        for stop in (Stop.ENCODER, Stop.JAM):
+            if new_stops & stop:
+                self.note_misplaced(self._heard_at_mm, is_jam=stop is Stop.JAM)
 
     def _heed_alarms(self) -> str:
         cause = ""

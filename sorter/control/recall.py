@@ -41,10 +41,13 @@ class Recaller:
             self.recalls.append(Recall(min(times_s), max(times_s), tuple(sorted(lanes))))
         return max((item.span.tail_mm for item in items), default=-math.inf)
 
-    def begin_sweep(self, from_mm: float, lanes: Iterable[int]) -> None:
-        """All from that place on that reaches one of those gates before the line is reset."""
+    def begin_sweep(self, from_mm: float, lanes: Iterable[int], is_counted: bool = True) -> None:
+        """All from that place on that reaches one of those gates before the line is reset.
+
+        If the belt's travel is not counted truly, any item that was seen may have got there.
+        """
         gates = [self.gates[lane] for lane in lanes]
-        first_mm = min(gate.from_camera_mm - gate.length_mm / 2 for gate in gates)
+        first_mm = min(gate.from_camera_mm - gate.length_mm / 2 for gate in gates) if is_counted else -math.inf
         sweep = Sweep(from_mm - limits.RECALL_SLACK_MM, first_mm, {gate.lane for gate in gates})
         if other := self._sweep:
             sweep = Sweep(min(sweep.from_mm, other.from_mm), min(first_mm, other.gate_mm), sweep.lanes | other.lanes)
