@@ -152,6 +152,9 @@ class Station:
         self.faults |= self.checks.faults(self.belt.monitor, self._verifier.gate_eyes.shifts_mm, now_s)
         self.faults |= self._verifier.faults()
         self._dispatcher.use_gates(self.checks.gates)
+        if Fault.NO_FRAMES in self.faults:
+            self.belt.note_no_frames()
+            self._heed_belt(now_s)
         if Fault.NO_PLC in self.faults:
             self._interlock.distrust_view(Reason.NO_PLC)
             if self._config.has_encoder:

@@ -298,3 +298,29 @@ def test_a_pile_that_fills_the_view_while_the_camera_sees_nothing_is_a_jam(recog
     run = quick_run(recogniser, *events, cartons=32)
     assert "jam" in run.run().faults_raised
     assert run.line.cartons[-1].moved_by_lane == run.line.cartons[-1].own_lane
+
+
+@pytest.mark.parametrize("before_mm", [300, 150])
+def test_frames_so_late_that_the_track_is_lost_are_noticed_on_rollers(recogniser, before_mm):
+    late = {"kind": "late_frames", "carton": 4, "before_mm": before_mm, "by_ms": 290, "for_s": 2.5}
+    result = result_of(recogniser, late, belt={"surface": "rollers"}, gates={"count": 2})
+    assert "camera_delay" in result.faults_raised
+    assert (result.score.misrouted, result.score.jammed) == (0, 0)
+
+
+def test_an_encoder_that_slips_while_the_camera_is_away_fires_no_gate(recogniser):
+    away = {"kind": "camera_down", "carton": 5, "before_mm": 300, "for_s": 2.5}
+    slip = {"kind": "encoder_slip", "carton": 5, "before_mm": 200, "gain": 0.5, "for_s": 2}
+    line = overlaid(RELAY, {"gates": {"first_mm": 2500}})
+    result = result_of(recogniser, away, slip, **line)
+    assert (result.score.misrouted, result.reasons["self_check"] >= 2, result.score.right_lane >= 3) == (0, True, True)
+
+
+def test_a_belt_that_brakes_on_a_failed_encoder_recalls_all_that_was_seen(recogniser):
+    stall = {"kind": "encoder_stall", "carton": 6, "before_mm": -450, "for_s": 3}
+    stuck = {"kind": "stuck_gate", "carton": 6, "before_mm": -440, "lane": 1, "while_out": True}
+    line = {"gates": {"sensors": True}, "belt": {"acceleration_mm_s2": 500}, "feed": {"products": ["iced-tea"]}}
+    run = quick_run(recogniser, stall, stuck, **line, cartons=8)
+    result = run.run()
+    assert run.line.cartons[5].moved_by_lane == 1
+    assert (result.audit.untrue_records, result.audit.records_to_check >= 2) == (0, True)

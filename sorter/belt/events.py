@@ -11,6 +11,7 @@ class BeltEvent(Enum):
     FRAMES_SHIFTED = auto()  # frames have become later or earlier, so what is in view was misplaced
     STILL_SHIFTED = auto()  # they have stayed so, and only a change of speed can measure the delay again
     DELAY_CORRECTED = auto()  # all that was seen so far was misplaced
+    UNWATCHED = auto()  # the counted speed has changed with no picture to say that the belt's has
     RAN_BACK = auto()
     NO_GRAIN = auto()  # there is no encoder, and the belt's surface cannot be followed
     COUNTS_VOID = auto()  # the counts that were handed out no longer mean what they did

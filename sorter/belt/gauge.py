@@ -72,8 +72,33 @@ def item_travel(before: list[ItemBox], now: list[ItemBox], counted_mm: float, vi
         for end in (0, 1)
         if old.id == new.id and old.sure_ends[end] and new.sure_ends[end]
     ]
-    if len(advances_mm) < 2:
+    return _nearest(advances_mm, counted_mm, view) if len(advances_mm) > 1 else None
+
+
+def lost_item_travel(before: list[ItemBox], now: list[ItemBox], counted_mm: float, view: BeltView) -> Travel | None:
+    """An item that is far from where the encoder puts it gets a new track, in the same row of the belt."""
+    inner_mm = (0.5 - limits.STEP_NOISE_VIEWS) * view.length_mm
+    due = [old for old in before if old.along_mm[0] + counted_mm < limits.STILL_IN_VIEWS * view.length_mm]
+    if {old.id for old in due} & {new.id for new in now}:
         return None
+    advances_mm = [
+        new.along_mm[end] - old.along_mm[end]
+        for old in due
+        for new in now
+        for end in (0, 1)
+        if old.sure_ends[end] and abs(new.along_mm[end]) < inner_mm and _is_in_one_row(old, new)
+    ]
+    advances_mm = [mm for mm in advances_mm if mm > 0]
+    return _nearest(advances_mm, counted_mm, view) if advances_mm else None
+
+
+def _is_in_one_row(one: ItemBox, other: ItemBox) -> bool:
+    left, inner_left, inner_right, right = sorted(one.across_mm + other.across_mm)
+    overlaps = one.across_mm[0] < other.across_mm[1] and other.across_mm[0] < one.across_mm[1]
+    return overlaps and inner_right - inner_left > (right - left) / 2
+
+
+def _nearest(advances_mm: list[float], counted_mm: float, view: BeltView) -> Travel:
     middle = 1 - view.parallax / 2
     advance_mm = min(advances_mm, key=lambda mm: abs(middle * mm - counted_mm))
     return Travel(middle * advance_mm, abs(advance_mm) * view.parallax / 2 + limits.END_SLACK_CELLS * view.cell_mm)

@@ -60,7 +60,7 @@ class Interlock:
                     self.recall_view(Reason.SELF_CHECK)
                 case BeltEvent.STILL_SHIFTED:
                     self.stop(Fault.CAMERA_DELAY, now_s)
-                case BeltEvent.DELAY_CORRECTED:
+                case BeltEvent.DELAY_CORRECTED | BeltEvent.UNWATCHED:
                     self.distrust_view(Reason.SELF_CHECK)
                     self._dispatcher.recall(-math.inf, Reason.SELF_CHECK)
                 case BeltEvent.RAN_BACK if not self._has_plc:  # a PLC sees that for itself
