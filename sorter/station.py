@@ -48,7 +48,7 @@ class Snapshot(NamedTuple):
 
 
 def gates_for(config: StationConfig, new_session: Callable[[], int]) -> Gates:
-    return Relay(config.plc.scan_ms) if config.relay else Handshake(new_session)
+    return Relay(config.plc.scan_ms, not config.linger_ms) if config.relay else Handshake(new_session)
 
 
 class Station:
@@ -147,14 +147,14 @@ class Station:
     def cycle(self, now_s: float, warnings: Mapping[Fault, str] | None = None) -> Output:
         """Plans, and returns what to write. The heartbeat in it advances only here."""
         self._inspect(now_s)
-        self.faults = self._camera.faults(now_s, self.vision.camera_fault) | self.plc.faults(now_s)
+        if camera_faults := self._camera.faults(now_s, self.vision.camera_fault):
+            self.belt.note_no_picture()
+            self._heed_belt(now_s)
+        self.faults = camera_faults | self.plc.faults(now_s)
         self.faults |= self.vision.warnings() | self.lanes.warnings() | dict(warnings or {})
         self.faults |= self.checks.faults(self.belt.monitor, self._verifier.gate_eyes.shifts_mm, now_s)
         self.faults |= self._verifier.faults()
         self._dispatcher.use_gates(self.checks.gates)
-        if Fault.NO_FRAMES in self.faults:
-            self.belt.note_no_frames()
-            self._heed_belt(now_s)
         if Fault.NO_PLC in self.faults:
             self._interlock.distrust_view(Reason.NO_PLC)
             if self._config.has_encoder:

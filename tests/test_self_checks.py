@@ -308,8 +308,9 @@ def test_frames_so_late_that_the_track_is_lost_are_noticed_on_rollers(recogniser
     assert (result.score.misrouted, result.score.jammed) == (0, 0)
 
 
-def test_an_encoder_that_slips_while_the_camera_is_away_fires_no_gate(recogniser):
-    away = {"kind": "camera_down", "carton": 5, "before_mm": 300, "for_s": 2.5}
+@pytest.mark.parametrize("kind", ["camera_down", "cover"])
+def test_an_encoder_that_slips_while_the_camera_is_away_fires_no_gate(recogniser, kind):
+    away = {"kind": kind, "carton": 5, "before_mm": 300, "for_s": 2.5}
     slip = {"kind": "encoder_slip", "carton": 5, "before_mm": 200, "gain": 0.5, "for_s": 2}
     line = overlaid(RELAY, {"gates": {"first_mm": 2500}})
     result = result_of(recogniser, away, slip, **line)
@@ -324,3 +325,15 @@ def test_a_belt_that_brakes_on_a_failed_encoder_recalls_all_that_was_seen(recogn
     result = run.run()
     assert run.line.cartons[5].moved_by_lane == 1
     assert (result.audit.untrue_records, result.audit.records_to_check >= 2) == (0, True)
+
+
+@pytest.mark.parametrize("kind", ["kill", "link_down"])
+def test_what_a_gate_takes_until_a_watchdog_drops_it_is_recalled(recogniser, kind, monkeypatch):
+    monkeypatch.setattr("sorter.sim.module.WATCHDOG_MS", 900)
+    line = overlaid(
+        RELAY, {"plc": {"kind": "watchdog-module"}, "feed": {"products": ["iced-tea"], "gap_mm": [250, 260]}}
+    )
+    run = quick_run(recogniser, {"kind": kind, "carton": 4, "before_mm": -1550, "for_s": 2}, **line, cartons=7)
+    result = run.run()
+    assert run.line.cartons[4].moved_by_lane == 1
+    assert (result.audit.untrue_records, result.audit.records_to_check >= 1) == (0, True)

@@ -101,8 +101,8 @@ class BeltPosition:
             is_large = abs(later_s) * monitor.speed.top_mm_s > 2 * limits.MISMATCH_VIEWS * self._view_mm
             self._events += [BeltEvent.DELAY_CORRECTED] * is_large
 
-    def note_no_frames(self) -> None:
-        """While the camera is away, a wheel that slips or stalls looks just like a change of speed."""
+    def note_no_picture(self) -> None:
+        """While the camera is away or at fault, a wheel that slips or stalls looks just like a change of speed."""
         seen_mm_s, counted_mm_s = self.monitor.speed.speed_mm_s, self.encoder.speed_mm_s
         is_other = abs(counted_mm_s - seen_mm_s) > limits.UNWATCHED_SHARE * self.monitor.speed.top_mm_s
         self._events += [BeltEvent.UNWATCHED] * (self.is_compared and (is_other or self.monitor.speed.is_changing))

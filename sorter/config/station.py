@@ -181,6 +181,11 @@ class StationConfig(Settings):
         return [] if is_simulated(self.camera.source) else list(self.marked_settings)
 
     @property
+    def linger_ms(self) -> int:
+        """How long a gate may stay out past its time, once the station has lost touch with it."""
+        return (self.relay and self.relay.watchdog_ms) or 0
+
+    @property
     def needs_proof(self) -> bool:
         """The template's allowance is for the simulated line alone."""
         is_inherited = "allow_unverified" in self.unmeasured and not is_simulated(self.camera.source)

@@ -11,7 +11,7 @@ from sorter.control.gate_eyes import GateEyes, eye_counts_ahead
 from sorter.control.messages import Sensors, Status, Stop
 from sorter.control.recall import Recaller
 from sorter.faults import Fault
-from sorter.records import Obstacle, Outcome, Proof
+from sorter.records import Obstacle, Outcome, Proof, Reason, Span
 
 
 class Verifier:
@@ -20,7 +20,7 @@ class Verifier:
         self._config, self._end_eye = config, EndEye(config.belt.end_eye_mm or 0)
         self._has_end_eye = self._was_unproven = False
         self._status = Status(0, None)
-        self._heard_at_mm = -math.inf
+        self._heard_at_mm, self._top_mm_s = -math.inf, 0.0
 
     @property
     def awaits_items(self) -> bool:
@@ -58,7 +58,7 @@ class Verifier:
         self._heed_stops(status.stop_bits & ~before.stop_bits, status.stop_lane, speed_mm_s)
         if belt_mm is None:
             return ""
-        self._heard_at_mm = belt_mm
+        self._heard_at_mm, self._top_mm_s = belt_mm, max(self._top_mm_s, speed_mm_s)
         if (status.eye_lane, status.eye_count) != (before.eye_lane, before.eye_count):
             at_gate_mm = belt_mm + eye_counts_ahead(status) / self._config.belt.counts_per_mm
             self.gate_eyes.hear(status.eye_lane, at_gate_mm, speed_mm_s, self.recaller.items)
@@ -77,6 +77,7 @@ class Verifier:
         """With an end eye, an outcome is final only once its item has passed that eye."""
         ready = []
         for outcome in map(self._by_gate_sensors, outcomes):
+            self._recall_behind(outcome)
             if self._has_end_eye and outcome.is_final:
                 self._end_eye.expect(outcome)
                 ready += [replace(outcome, is_final=False)] * (outcome.bound_for is None)
@@ -89,6 +90,14 @@ class Verifier:
         """The outcomes that still wait for the end eye, unverified."""
         self.distrust(math.inf)
         return self._end_eye.release(math.inf)
+
+    def _recall_behind(self, outcome: Outcome) -> None:
+        """If the module was not heard to end a stroke, its watchdog did, and late."""
+        is_unheard = outcome.is_final and outcome.reason is Reason.UNCONFIRMED and outcome.plc_said is None
+        if self._config.linger_ms and is_unheard and (gate := self.recaller.gates.get(outcome.bound_for or 0)):
+            tail_mm, late_ms = outcome.item.span.tail_mm, self._config.linger_ms + gate.return_ms
+            reach_mm = gate.length_mm + self._top_mm_s * late_ms / 1000 + limits.RECALL_SLACK_MM
+            self.recaller.recall(Span(tail_mm, tail_mm + reach_mm), [gate.lane])
 
     def _by_gate_sensors(self, outcome: Outcome) -> Outcome:
         if not outcome.lane:

@@ -22,13 +22,14 @@ class Job:
     command: Command
     pulse: Pulse | None = None
     was_driven: bool = False
+    was_dropped: bool = False  # the module has answered since the pulse's end
     follows_belt: bool = True
 
 
 class Relay:
-    def __init__(self, scan_ms: float) -> None:
-        """`scan_ms` is how long the module may take to switch a coil."""
-        self.is_open = False
+    def __init__(self, scan_ms: float, times_pulses: bool = True) -> None:
+        """`scan_ms` is how long the module may take to switch a coil. One that times no pulses must hear their ends."""
+        self.is_open, self._times_pulses = False, times_pulses
         self._scan_s = scan_ms / 1000
         self._jobs: dict[int, Job] = {}
         self._lanes_full = self._stop_count = 0
@@ -61,6 +62,7 @@ class Relay:
         self.is_open, self._lanes_full = True, status.lanes_full
         for job in self._jobs.values():
             job.was_driven |= bool(job.pulse and status.lanes_driven >> job.pulse.lane - 1 & 1)
+            job.was_dropped = bool(job.pulse and job.pulse.off_s <= self._now_s)
         has_stopped, self._stop_count = status.stop_bits or status.stop_count != self._stop_count, status.stop_count
         return self._bring_home() if has_stopped else []
 
@@ -72,12 +74,13 @@ class Relay:
             return []
         reports: list[Report] = []
         for item_id, job in self._jobs.items():
+            is_confirmed = job.was_driven and (job.was_dropped or self._times_pulses)
             if job.pulse is None and (refusal := self._begin(job, motion)):
                 reports.append((item_id, refusal))
             elif job.pulse and job.pulse.off_s > motion.time_s and job.follows_belt:
                 job.pulse = job.pulse._replace(off_s=self._off_s(job.command, motion))
-            elif job.pulse and motion.time_s >= job.pulse.off_s + ANSWER_S * (not job.was_driven):
-                reports.append((item_id, Result.FIRED if job.was_driven and job.follows_belt else None))
+            elif job.pulse and motion.time_s >= job.pulse.off_s + ANSWER_S * (not is_confirmed):
+                reports.append((item_id, Result.FIRED if is_confirmed and job.follows_belt else None))
         for item_id, _ in reports:
             del self._jobs[item_id]
         return reports

@@ -104,7 +104,7 @@ class VirtualRun:
         return replace(result, faults_raised={str(fault): detail for fault, detail in self.faults.items()})
 
     def _start(self, landmarks: Landmarks | None) -> None:
-        self.journal = Journal(Path(self._folder.name), math.inf)
+        self.journal = Journal(Path(self._folder.name), math.inf, bool(self._config.linger_ms))
         gates = gates_for(self._config, self._sessions.__next__)
         view = BeltView.measured(self._config.belt)
         self._shift_monitor = CameraShiftMonitor(view, landmarks)

@@ -32,6 +32,7 @@ class Keeper:
         self.lost_earlier = 0  # records that the last run could not write
         self.drifts: list[Drift] = []
         self._state, self._max_bytes, self._has_broker = state, max_bytes, config.mqtt is not None
+        self._gates_linger = bool(config.linger_ms)
         self._journal: Journal | None = None
         self._salvage: Salvage = []
         self._has_written, self._last_id = False, 0
@@ -128,7 +129,7 @@ class Keeper:
     def _opened(self) -> Journal:
         if self._journal is None:
             self.folder.check_in_place()
-            journal, contents = Journal(self.folder.path, self._max_bytes), self.lane_contents
+            journal, contents = Journal(self.folder.path, self._max_bytes, self._gates_linger), self.lane_contents
             try:
                 if is_new(journal.database):
                     journal.begin(self._first_id(), contents, self._salvage)

@@ -45,7 +45,8 @@ Entry = Outcome | FaultChange | LaneCleared | Recall | Drift
 
 
 class Journal:
-    def __init__(self, folder: Path, max_bytes: float) -> None:
+    def __init__(self, folder: Path, max_bytes: float, gates_linger: bool = False) -> None:
+        self._gates_linger = gates_linger
         self.database = database = connect(folder, may_write=True)
         page_bytes = database.execute("PRAGMA page_size").fetchone()[0]
         self._most_pages = (1 - WAL_SHARE) * max_bytes / page_bytes
@@ -56,8 +57,11 @@ class Journal:
         self.settle()
 
     def settle(self) -> None:
-        """Closes what the last run left open."""
+        """Closes what the last run left open. A gate that it left out may have taken the cartons behind its own."""
         with self.database as database:
+            open_strokes = "SELECT time_s, bound_for FROM underway WHERE bound_for NOT NULL AND ?"
+            for time_s, lane in database.execute(open_strokes, [self._gates_linger]).fetchall():
+                self._put_in_doubt([time_s + SAME_TIME_S, math.inf], (lane,))
             columns = f"{CARTON_COLUMNS}, check_lanes"
             database.execute(f"INSERT INTO cartons ({columns}) SELECT {columns} FROM underway ORDER BY item")
             database.execute("DELETE FROM underway")
@@ -205,11 +209,13 @@ class Journal:
         ends_s = written_s or [recall.last_s + to_wall_s]
         if math.isinf(recall.first_s):
             ends_s += self.database.execute(SINCE_THE_LAST_ARRIVAL).fetchone()
-        period_s = [min(ends_s) - SAME_TIME_S, max(ends_s) + SAME_TIME_S]
+        self._put_in_doubt([min(ends_s) - SAME_TIME_S, max(ends_s) + SAME_TIME_S], recall.lanes)
+
+    def _put_in_doubt(self, period_s: list[float], more_lanes: tuple[int, ...]) -> None:
         for table in ("cartons", "underway"):
             query = f"SELECT rowid, verified, lane, check_lanes FROM {table} WHERE time_s BETWEEN ? AND ?"
             for row_id, verified, lane, before in self.database.execute(query, period_s).fetchall():
-                lanes = " ".join(map(str, sorted({*recall.lanes, *lanes_in(before)})))
+                lanes = " ".join(map(str, sorted({*more_lanes, *lanes_in(before)})))
                 if lanes != before and not _was_seen_there(verified, lane):
                     update = f"UPDATE {table} SET verified = NULL, check_lanes = ? WHERE rowid = ?"
                     self.database.execute(update, [lanes, row_id])
