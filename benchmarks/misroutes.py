@@ -19,7 +19,7 @@ from random_lines import listed, shipped_recogniser
 from sorter.harness.search import FAILURES, Trial, run_trial, shrunk
 from sorter.sim.random_faults import faulty_line, healthy_line
 
-FIRST_SEED = 200_000  # kept for the published figures; development uses seeds below 10,000
+FIRST_SEED = 300_000  # kept for the published figures; development uses seeds below 10,000
 
 
 def run_line(seed: int, cartons: int, is_healthy: bool) -> Trial:
