@@ -4,14 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 MOST_THREADS = 4  # beyond that they only wait for the lock
-T = TypeVar("T")
-R = TypeVar("R")
 
 
-def in_order(work: Callable[[T], R], jobs: Iterable[T]) -> Iterator[Future[R]]:
+def in_order[T, R](work: Callable[[T], R], jobs: Iterable[T]) -> Iterator[Future[R]]:
     """A future for each job. Only a few are ahead of the reader, so memory does not grow with their number."""
     threads = min(MOST_THREADS, len(os.sched_getaffinity(0)))
     ahead: deque[Future[R]] = deque()

@@ -148,7 +148,7 @@ class Station:
         """Plans, and returns what to write. The heartbeat in it advances only here."""
         self._inspect(now_s)
         if camera_faults := self._camera.faults(now_s, self.vision.camera_fault):
-            self.belt.note_no_picture()
+            self.belt.note_no_picture(now_s)
             self._heed_belt(now_s)
         self.faults = camera_faults | self.plc.faults(now_s)
         self.faults |= self.vision.warnings() | self.lanes.warnings() | dict(warnings or {})

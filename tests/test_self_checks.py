@@ -300,7 +300,7 @@ def test_a_pile_that_fills_the_view_while_the_camera_sees_nothing_is_a_jam(recog
     assert run.line.cartons[-1].moved_by_lane == run.line.cartons[-1].own_lane
 
 
-@pytest.mark.parametrize("before_mm", [300, 150])
+@pytest.mark.parametrize("before_mm", [420, 300, 150])
 def test_frames_so_late_that_the_track_is_lost_are_noticed_on_rollers(recogniser, before_mm):
     late = {"kind": "late_frames", "carton": 4, "before_mm": before_mm, "by_ms": 290, "for_s": 2.5}
     result = result_of(recogniser, late, belt={"surface": "rollers"}, gates={"count": 2})
@@ -308,10 +308,10 @@ def test_frames_so_late_that_the_track_is_lost_are_noticed_on_rollers(recogniser
     assert (result.score.misrouted, result.score.jammed) == (0, 0)
 
 
-@pytest.mark.parametrize("kind", ["camera_down", "cover"])
-def test_an_encoder_that_slips_while_the_camera_is_away_fires_no_gate(recogniser, kind):
+@pytest.mark.parametrize(("kind", "slip_s"), [("camera_down", 2), ("camera_down", 0.6), ("cover", 2)])
+def test_an_encoder_that_slips_while_the_camera_is_away_fires_no_gate(recogniser, kind, slip_s):
     away = {"kind": kind, "carton": 5, "before_mm": 300, "for_s": 2.5}
-    slip = {"kind": "encoder_slip", "carton": 5, "before_mm": 200, "gain": 0.5, "for_s": 2}
+    slip = {"kind": "encoder_slip", "carton": 5, "before_mm": 200, "gain": 0.5, "for_s": slip_s}
     line = overlaid(RELAY, {"gates": {"first_mm": 2500}})
     result = result_of(recogniser, away, slip, **line)
     assert (result.score.misrouted, result.reasons["self_check"] >= 2, result.score.right_lane >= 3) == (0, True, True)
@@ -337,3 +337,10 @@ def test_what_a_gate_takes_until_a_watchdog_drops_it_is_recalled(recogniser, kin
     result = run.run()
     assert run.line.cartons[4].moved_by_lane == 1
     assert (result.audit.untrue_records, result.audit.records_to_check >= 1) == (0, True)
+
+
+def test_strokes_between_the_last_picture_and_the_fault_are_recalled_if_the_count_has_strayed(recogniser):
+    away = {"kind": "camera_down", "carton": 5, "before_mm": 300, "for_s": 2}
+    slip = {"kind": "encoder_slip", "carton": 5, "before_mm": 250, "gain": 0.5, "for_s": 0.6}
+    assert result_of(recogniser, away, **RELAY).audit.records_to_check == 0
+    assert result_of(recogniser, away, slip, **RELAY).audit.records_to_check >= 3

@@ -12,6 +12,7 @@ class BeltEvent(Enum):
     STILL_SHIFTED = auto()  # they have stayed so, and only a change of speed can measure the delay again
     DELAY_CORRECTED = auto()  # all that was seen so far was misplaced
     UNWATCHED = auto()  # the counted speed has changed with no picture to say that the belt's has
+    WAS_UNWATCHED = auto()  # it did so before the camera was missed, while gates were still firing
     RAN_BACK = auto()
     NO_GRAIN = auto()  # there is no encoder, and the belt's surface cannot be followed
     COUNTS_VOID = auto()  # the counts that were handed out no longer mean what they did

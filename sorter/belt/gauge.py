@@ -75,20 +75,18 @@ def item_travel(before: list[ItemBox], now: list[ItemBox], counted_mm: float, vi
     return _nearest(advances_mm, counted_mm, view) if len(advances_mm) > 1 else None
 
 
-def lost_item_travel(before: list[ItemBox], now: list[ItemBox], counted_mm: float, view: BeltView) -> Travel | None:
-    """An item that is far from where the encoder puts it gets a new track, in the same row of the belt."""
-    inner_mm = (0.5 - limits.STEP_NOISE_VIEWS) * view.length_mm
+def item_travel_over_gap(before: list[ItemBox], now: list[ItemBox], counted_mm: float, view: BeltView) -> Travel | None:
+    """One end must do. An item that is far from where the encoder puts it has a new track, in the same row."""
+    inner_mm, ids = (0.5 - limits.STEP_NOISE_VIEWS) * view.length_mm, {new.id for new in now}
     due = [old for old in before if old.along_mm[0] + counted_mm < limits.STILL_IN_VIEWS * view.length_mm]
-    if {old.id for old in due} & {new.id for new in now}:
-        return None
     advances_mm = [
         new.along_mm[end] - old.along_mm[end]
         for old in due
         for new in now
+        if (new.id == old.id if old.id in ids else _is_in_one_row(old, new))
         for end in (0, 1)
-        if old.sure_ends[end] and abs(new.along_mm[end]) < inner_mm and _is_in_one_row(old, new)
+        if old.sure_ends[end] and abs(new.along_mm[end]) < inner_mm and new.along_mm[end] > old.along_mm[end]
     ]
-    advances_mm = [mm for mm in advances_mm if mm > 0]
     return _nearest(advances_mm, counted_mm, view) if advances_mm else None
 
 

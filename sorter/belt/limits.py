@@ -58,7 +58,6 @@ SLIP_STEPS: Final = 8  # over which the difference is added up
 SCALE_STEPS: Final = 32
 SCALE_KNOWN_VIEWS: Final = 0.8
 STEADY_SHARE: Final = 0.05  # a smaller change of speed is none
-UNWATCHED_SHARE: Final = 0.1  # the same with no picture, where the speed is taken from fewer counts
 EVEN_OVER_S: Final = 0.2  # over less, the time of an I/O module's count is too vague for that
 BUNCHED_SHARE: Final = 0.3  # of the usual time between frames
 OUT_OF_TURN_S: Final = 0.015  # a frame's interval differs this much from the last

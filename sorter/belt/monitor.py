@@ -13,7 +13,7 @@ from sorter.belt import limits
 from sorter.belt.delay import CameraDelay, Step, fit_delay
 from sorter.belt.encoder import EncoderOdometer
 from sorter.belt.events import BeltEvent
-from sorter.belt.gauge import GrainGauge, Travel, item_travel, lost_item_travel
+from sorter.belt.gauge import GrainGauge, Travel, item_travel, item_travel_over_gap
 from sorter.belt.pace import FrameRhythm, SpeedHistory
 from sorter.belt.scale import Comparison, ScaleGauge
 from sorter.records import Array, ItemBox
@@ -139,7 +139,7 @@ class BeltMonitor:
         by_grain = None if grain_mm is None else Travel(grain_mm)
         by_items = item_travel(before.items, now.items, self.scale.ratio * counted_mm, self._view)
         if by_items is None and is_uneven:
-            by_items = lost_item_travel(before.items, now.items, self.scale.ratio * counted_mm, self._view)
+            by_items = item_travel_over_gap(before.items, now.items, self.scale.ratio * counted_mm, self._view)
         by_grain, by_items = (each if each and is_plausible(each) else None for each in (by_grain, by_items))
         # Where the items side with the encoder against the grain, the grain has matched falsely.
         if by_grain and by_items and abs(by_items.mm - self.scale.ratio * counted_mm) < by_items.slack_mm:

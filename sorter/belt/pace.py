@@ -15,12 +15,14 @@ class SpeedHistory:
         self._encoder, self._recent = encoder, deque[tuple[float, float]]()
         self._usual_mm_s = self._before_mm_s = 0.0
         self._changed_s = -math.inf
+        self._last: tuple[float, float | None] = 0.0, None  # the time and the encoder's place
 
     def update(self, time_s: float) -> None:
         first_mm, last_mm = (self._encoder.position_mm(each) for each in (time_s - limits.EVEN_OVER_S, time_s))
         is_known = first_mm is not None and last_mm is not None
         speed_mm_s = ((last_mm or 0) - (first_mm or 0)) / limits.EVEN_OVER_S if is_known else self._encoder.speed_mm_s
         self.speed_mm_s, self.top_mm_s = speed_mm_s, max(self.top_mm_s, speed_mm_s)
+        self._last = time_s, last_mm
         noise_mm_s = 2 * self._encoder.mm_per_count / limits.EVEN_OVER_S
         if abs(speed_mm_s - self._usual_mm_s) > limits.STEADY_SHARE * abs(self._usual_mm_s) + noise_mm_s:
             self._before_mm_s = self._before_mm_s if self.is_changing else self._usual_mm_s
@@ -29,6 +31,14 @@ class SpeedHistory:
         self._recent += [(time_s, speed_mm_s), (time_s, self._encoder.speed_mm_s)]
         while self._recent[0][0] < time_s - limits.SETTLED_S:
             self._recent.popleft()
+
+    def has_run_on(self, time_s: float, slack_mm: float) -> bool:
+        """Has the encoder kept its speed since the last update?"""
+        (last_s, last_mm), now_mm = self._last, self._encoder.position_mm(time_s)
+        if last_mm is None or now_mm is None:
+            return True
+        due_mm = self.speed_mm_s * (time_s - last_s)
+        return abs(now_mm - last_mm - due_mm) < slack_mm + limits.STEADY_SHARE * abs(due_mm)
 
     def allows(self, travel_mm: float, slack_mm: float, elapsed_s: float) -> bool:
         """A belt has inertia. Travel that no recent speed explains is a false match, or an item that was pushed."""

@@ -82,7 +82,9 @@ class PictureOdometer:
         old, new = (np.vstack(cv2.split(cv2.Sobel(each, cv2.CV_32F, 1, 0) * moving)) for each in (before, now))
         columns = self._view.columns
         shifts = np.arange(-columns // 4, columns // 2)
-        old_sums, new_sums = (np.cumsum(np.append(0, (edges**2).sum(axis=0))) for edges in (old, new))
+        old_sums, new_sums = (
+            np.cumulative_sum((edges**2).sum(axis=0), dtype=float, include_initial=True) for edges in (old, new)
+        )
         forward, back = np.maximum(shifts, 0), np.maximum(-shifts, 0)
         shared = (old_sums[columns - forward] - old_sums[back]) * (new_sums[columns - back] - new_sums[forward])
         match = _correlation(old, new, shifts) / np.sqrt(shared + 0.02 * old_sums[-1] * new_sums[-1] + 1)

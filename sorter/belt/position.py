@@ -35,6 +35,7 @@ class BeltPosition:
         self._grain_mm, self._grain_at_s = 0.0, -math.inf
         self._offset_mm = 0.0  # belt position less the encoder's, set anew after each break
         self._waiting: deque[Frame] = deque(maxlen=limits.MOST_WAITING_FRAMES)
+        self._has_picture = False
         self._events: list[BeltEvent] = []
 
     @property
@@ -91,6 +92,7 @@ class BeltPosition:
         if not (self.is_compared and is_usable and self.is_counted):
             monitor.interrupt()
             return
+        self._has_picture = True
         if mismatch := monitor.see(frame.image_bgr, frame.time_s + monitor.delay.used_s, item_boxes):
             self._events.append(mismatch)
         later_s = 0 if monitor.delay.measured_s is None else monitor.delay.measured_s - monitor.delay.used_s
@@ -101,11 +103,11 @@ class BeltPosition:
             is_large = abs(later_s) * monitor.speed.top_mm_s > 2 * limits.MISMATCH_VIEWS * self._view_mm
             self._events += [BeltEvent.DELAY_CORRECTED] * is_large
 
-    def note_no_picture(self) -> None:
+    def note_no_picture(self, now_s: float) -> None:
         """While the camera is away or at fault, a wheel that slips or stalls looks just like a change of speed."""
-        seen_mm_s, counted_mm_s = self.monitor.speed.speed_mm_s, self.encoder.speed_mm_s
-        is_other = abs(counted_mm_s - seen_mm_s) > limits.UNWATCHED_SHARE * self.monitor.speed.top_mm_s
-        self._events += [BeltEvent.UNWATCHED] * (self.is_compared and (is_other or self.monitor.speed.is_changing))
+        speed, is_news, self._has_picture = self.monitor.speed, self._has_picture, False
+        if self.is_compared and not speed.has_run_on(now_s, limits.MISMATCH_VIEWS * self._view_mm):
+            self._events += [BeltEvent.UNWATCHED] + [BeltEvent.WAS_UNWATCHED] * is_news
 
     def lose(self) -> None:
         """For when the counts that come next may not follow on from the last."""

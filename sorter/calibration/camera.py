@@ -55,7 +55,7 @@ def judge_picture(config: StationConfig) -> Measurement:
             "glare",
             f"{is_glare.mean():.1%} of the picture is burnt out.",
             "Shorten the exposure, or light from the sides.",
-            warn=is_glare.mean() > MOST_GLARE,
+            warn=float(is_glare.mean()) > MOST_GLARE,
             share=round(float(is_glare.mean()), 4),
         ),
         _white_balance(frame_bgr, grey, is_glare),

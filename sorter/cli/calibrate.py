@@ -127,7 +127,7 @@ def belt(
     """Find the belt, its scale and the lens, from the target riding through or from four corners."""
     from sorter.calibration.belt import from_corners, from_target
 
-    def measure(settings: "StationConfig") -> "Measurement":
+    def measure(settings: StationConfig) -> Measurement:
         if belt_corners is None:
             _tell("Lay the target flat on the belt, and let it ride through.")
             return from_target(settings, camera_height_mm, square_mm, width_mm, passes, seconds)
@@ -157,7 +157,7 @@ def motion(
     from sorter.calibration.motion import measure_motion
     from sorter.config.devices import LEAST_DELAY_MS
 
-    def measure(settings: "StationConfig") -> "Measurement":
+    def measure(settings: StationConfig) -> Measurement:
         require(settings, "belt")
         _tell("Run the belt for two lengths of the view, with a carton on it, and then stop it.")
         return measure_motion(settings, carton_height_mm, seconds)
@@ -201,7 +201,7 @@ def gates(
         if not sys.stdin.readline():
             raise BadInputError("The input has ended. Without a keyboard, use --by pause or --by eyes.")
 
-    def measure(settings: "StationConfig") -> "Measurement":
+    def measure(settings: StationConfig) -> Measurement:
         entries = gate_entries(settings, lanes, _given(length_mm=length_mm, stroke_ms=stroke_ms, return_ms=return_ms))
         if distances_mm:
             example = ",".join(str(500 + 1000 * lane) for lane in range(1, lanes + 1))
@@ -234,7 +234,7 @@ def fire(
     """Test-fire the gates, and time those with home switches. They move! It needs the PLC's maintenance key."""
     from sorter.calibration.fire import fire_gates
 
-    def measure(settings: "StationConfig") -> "Measurement":
+    def measure(settings: StationConfig) -> Measurement:
         if not (chosen := [gate for gate in settings.gates if lane in (None, gate.lane)]):
             raise BadInputError(f"Lane {lane} has no gate in the station file.")
         return fire_gates(settings, chosen, _tell)
@@ -246,7 +246,7 @@ def _given(**options: object) -> dict[str, object]:
     return {key: value for key, value in options.items() if value is not None}
 
 
-def _loaded(config: Path) -> "StationConfig":
+def _loaded(config: Path) -> StationConfig:
     from sorter.config.station import load_station, station_file
 
     return load_station(station_file(config))
@@ -260,9 +260,9 @@ def _step(
     name: str,
     config: Path,
     given: dict[str, Any],
-    measure: "Callable[[StationConfig], Measurement]",
+    measure: Callable[[StationConfig], Measurement],
     as_json: bool,
-    told: "Sequence[Mark]" = (),
+    told: Sequence[Mark] = (),
 ) -> None:
     """The file changes only if nothing has failed. `told` names the true values among those given.
 

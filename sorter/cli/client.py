@@ -54,7 +54,7 @@ class Client:
                 content = response.read()
         except TimeoutError:
             raise SorterError("The station does not answer. Look at its log.") from None
-        except (OSError, HTTPException, ValueError):
+        except OSError, HTTPException, ValueError:
             raise self._absent from None
         if response.status in REFUSALS:
             raise SorterError(REFUSALS[response.status])
@@ -63,6 +63,6 @@ class Client:
             if response.status == 200:
                 return answer
             error = answer["error"]
-        except (ValueError, RecursionError, LookupError, TypeError):
+        except ValueError, RecursionError, LookupError, TypeError:
             raise SorterError(f"{self.address} answers with status {response.status}. Look at its log.") from None
         raise (BadInputError if response.status == 400 else SorterError)(error)

@@ -30,7 +30,7 @@ def print_json(record: Mapping[str, object]) -> None:
     print(json.dumps(record, ensure_ascii=False), flush=True)
 
 
-def print_findings(findings: "Iterable[Finding]", as_json: bool) -> None:
+def print_findings(findings: Iterable[Finding], as_json: bool) -> None:
     """Each as it comes. Any that has failed makes the exit code 1."""
     has_failed = False
     for finding in findings:
@@ -60,7 +60,7 @@ def print_table(rows: list[dict[str, object]], numeric: int) -> None:
         )
 
 
-def load_recogniser(path: Path | None, damage_model: Path | None = None) -> "Recogniser":
+def load_recogniser(path: Path | None, damage_model: Path | None = None) -> Recogniser:
     from sorter.service import loading
 
     return loading.load_recogniser(path, damage_model)
@@ -118,7 +118,7 @@ def progress_lines() -> Iterator[Callable[[int, int], None]]:
     yield update
 
 
-def save_evidence(folder: Path | None, name: object, identification: "Identification") -> None:
+def save_evidence(folder: Path | None, name: object, identification: Identification) -> None:
     """Writes a rejected carton's picture, if a folder was asked for."""
     from sorter.files import write_picture
     from sorter.identify.evidence import draw_evidence
@@ -139,7 +139,7 @@ def numbers(option: str, text: str, example: str) -> list[float]:
     return values
 
 
-def corners(option: str, text: str) -> "list[Point]":
+def corners(option: str, text: str) -> list[Point]:
     from sorter.config.station import check_corners
 
     values = numbers(option, text, "0,0,0,479,639,479,639,0")

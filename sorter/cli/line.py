@@ -81,7 +81,7 @@ def run(config: StationFile, model: ModelFile = None, as_json: AsJson = False) -
     start_logging()
     log = structlog.get_logger()
 
-    def report(record_id: int, written: "Record") -> None:
+    def report(record_id: int, written: Record) -> None:
         record = {"id": record_id} | written.item.identification.as_json()
         record |= {"lane": written.lane, "reason": written.reason}
         record |= {"verified": written.verified, "check_lanes": written.check_lanes or None}
@@ -106,9 +106,7 @@ def run(config: StationFile, model: ModelFile = None, as_json: AsJson = False) -
     os._exit(exit_code)  # a camera's thread may be deep in a library, where Python's own exit would abort or wait
 
 
-def serve(
-    service: "Service", on_record: Callable[[int, "Record"], object], on_address: Callable[[str], object]
-) -> None:
+def serve(service: Service, on_record: Callable[[int, Record], object], on_address: Callable[[str], object]) -> None:
     """Runs the service with its page, and with its MQTT events if it has any."""
     from sorter.service.running import DISK_TIMEOUT_S
     from sorter.web.server import serving

@@ -81,7 +81,7 @@ def report(
 
 
 @contextmanager
-def _journal(folder: Path) -> "Iterator[sqlite3.Connection]":
+def _journal(folder: Path) -> Iterator[sqlite3.Connection]:
     import sqlite3
 
     from sorter.journal.schema import FILE_NAME, DamagedJournalError, connect, is_damage

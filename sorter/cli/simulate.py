@@ -149,7 +149,7 @@ def simulate(
     _print_result(result, as_json)
 
 
-def _serve(line: "Line", folder: Path | None, settings_for: "Callable[[dict[str, Any]], StationConfig]") -> "Result":
+def _serve(line: Line, folder: Path | None, settings_for: Callable[[dict[str, Any]], StationConfig]) -> Result:
     from sorter.files import replacing
     from sorter.harness.live import devices_of, judge_served, station_toml
     from sorter.harness.result import Result, Truth
@@ -174,7 +174,7 @@ def _serve(line: "Line", folder: Path | None, settings_for: "Callable[[dict[str,
     return Result(score(line.cartons), reasons={}, records=0, phantoms=0)  # those are in the station's journal
 
 
-def _print_result(result: "Result", as_json: bool) -> None:
+def _print_result(result: Result, as_json: bool) -> None:
     score = result.score
     if as_json:
         print_json(result.as_json())

@@ -129,7 +129,7 @@ def explain(
     print(f"Wrote {output}.")
 
 
-def _write(folder: Path, files: "Files") -> None:
+def _write(folder: Path, files: Files) -> None:
     from sorter.files import replacing
     from sorter.studies.plots import write_plot
     from sorter.studies.tables import write_csv

@@ -85,12 +85,12 @@ class Recipe(Settings):
             raise ValueError('forgeries need framing = "stretched" and views = "belt". Use those, or forged_share = 0.')
         return self
 
-    def changed(self, **changes: object) -> "Recipe":
+    def changed(self, **changes: object) -> Recipe:
         """With other values. A value of None leaves that setting as it is."""
         given = {key: value for key, value in changes.items() if value is not None}
         return self.overlaid(given, "The recipe, with these options,")
 
-    def overlaid(self, table: Mapping[str, object], source: Path | str) -> "Recipe":
+    def overlaid(self, table: Mapping[str, object], source: Path | str) -> Recipe:
         replaced = LENGTHS if LENGTHS & table.keys() else set()
         return checked(Recipe, {**self.model_dump(exclude=replaced), **table}, source)
 

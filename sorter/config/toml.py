@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tomlkit
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -30,9 +30,6 @@ class Settings(BaseModel):
             if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
                 raise ValueError(f"`{key}` cannot be true or false. Give it a value.")
         return table
-
-
-S = TypeVar("S", bound=Settings)
 
 
 def named_file(name_or_path: str, shipped: Path, what: str) -> Path:
@@ -64,7 +61,7 @@ def read_document(path: Path) -> tomlkit.TOMLDocument:
         ) from error
 
 
-def checked(kind: type[S], table: Mapping[str, Any], source: Path | str) -> S:
+def checked[S: Settings](kind: type[S], table: Mapping[str, Any], source: Path | str) -> S:
     try:
         return kind.model_validate(table)
     except ValidationError as error:

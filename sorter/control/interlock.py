@@ -63,6 +63,8 @@ class Interlock:
                 case BeltEvent.DELAY_CORRECTED | BeltEvent.UNWATCHED:
                     self.distrust_view(Reason.SELF_CHECK)
                     self._dispatcher.recall(-math.inf, Reason.SELF_CHECK)
+                case BeltEvent.WAS_UNWATCHED:
+                    self._verifier.note_misplaced(self.belt_mm, is_jam=False)
                 case BeltEvent.RAN_BACK if not self._has_plc:  # a PLC sees that for itself
                     self.stop(Fault.LINE_STOPPED, now_s, "belt ran back")
                 case BeltEvent.NO_GRAIN:

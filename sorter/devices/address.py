@@ -18,7 +18,7 @@ class Address:
     password: str = field(repr=False)
 
     @classmethod
-    def parse(cls, source: str) -> "Address":
+    def parse(cls, source: str) -> Address:
         """The login ends at the last @, so a password may hold @, # or / as they are, or percent-encoded."""
         scheme, _, rest = source.strip().partition("://")
         login, _, rest = rest.rpartition("@")

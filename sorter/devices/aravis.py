@@ -51,7 +51,7 @@ class AravisCamera:
         if not self._name:
             raise BadInputError("camera.source names no camera. Add its address or its id, like aravis://192.168.1.20.")
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         camera = stream = None
         try:
             camera = self._aravis.Camera.new(self._name)
@@ -97,7 +97,7 @@ class AravisCamera:
         if config.frames_per_s:
             camera.set_frame_rate(config.frames_per_s)
 
-    def _read(self, stream: Any, exposure_s: float) -> Generator[Frame, None, None]:
+    def _read(self, stream: Any, exposure_s: float) -> Generator[Frame]:
         clock, good_s, wall_less_ours_s = CameraClock(tick_s=None), time.monotonic(), time.time() - time.monotonic()
         timeout_s = SILENCE_S + 2 / (self._config.frames_per_s or 10)
         while time.monotonic() - good_s < timeout_s:

@@ -21,7 +21,7 @@ SOURCES = "aravis://NAME, /dev/videoN, rtsp://..., http://..., sim://HOST:PORT, 
 
 
 class Camera(Protocol):
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         """Connects afresh, and yields frames until there are no more. No wait is longer than a few seconds.
 
         After a DeviceError it may be called again. A frame's pixels are never changed afterwards.
@@ -57,7 +57,7 @@ class RecordedCamera:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         start_s = time.monotonic()
         for frame in self._recording.frames():
             time.sleep(max(0, start_s + frame.time_s - time.monotonic()))
@@ -78,7 +78,7 @@ class SimulatedCamera:
         if not all(self._address):
             raise BadInputError("camera.source is not a simulator's address. Write it like sim://127.0.0.1:5021.")
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         try:
             with socket.create_connection(self._address, TIMEOUT_S) as link, link.makefile("rb") as stream:
                 while True:

@@ -22,7 +22,7 @@ class RtspCamera:
     def __init__(self, source: str) -> None:
         self._address = Address.parse(source)
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         options = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, OPEN_TIMEOUT_MS, cv2.CAP_PROP_READ_TIMEOUT_MSEC, READ_TIMEOUT_MS]
         options += [cv2.CAP_PROP_N_THREADS, 1]  # each further decoding thread holds back a frame
         capture = cv2.VideoCapture(self._address.url_with_login, cv2.CAP_FFMPEG, options)
@@ -49,7 +49,7 @@ class V4l2Camera:
     def __init__(self, config: CameraConfig) -> None:
         self._config = config
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         config, device = self._config, Path(self._config.source)
         if not device.exists():
             raise DeviceError(f"There is no {device}. Plug the camera in.")

@@ -24,7 +24,7 @@ class MjpegCamera:
     def __init__(self, source: str) -> None:
         self._address = Address.parse(source)
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         clock = CameraClock(tick_s=1)
         try:
             with self._open() as stream:

@@ -30,17 +30,17 @@ class Recording:
             )
         self.first_bgr = first.image_bgr
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Frame]:
         return self._video_frames() if self._pictures is None else self._folder_frames(self._pictures)
 
-    def _folder_frames(self, pictures: list[Path]) -> Generator[Frame, None, None]:
+    def _folder_frames(self, pictures: list[Path]) -> Generator[Frame]:
         for index, path in enumerate(pictures):
             image_bgr = read_picture(path)
             if index and image_bgr.shape != self.first_bgr.shape:
                 raise BadInputError(f"{path} is not the size of the first frame. Take it out of the folder.")
             yield Frame(image_bgr, index / self.frames_per_s)
 
-    def _video_frames(self) -> Generator[Frame, None, None]:
+    def _video_frames(self) -> Generator[Frame]:
         # An absolute path, so that FFmpeg cannot take a name with a colon for a protocol.
         capture = cv2.VideoCapture(str(self._path.absolute()), cv2.CAP_FFMPEG)
         if capture.get(cv2.CAP_PROP_FPS) > 0:

@@ -35,7 +35,7 @@ class Truth:
     gates_left_out: int
 
     @classmethod
-    def of(cls, line: Line) -> "Truth":
+    def of(cls, line: Line) -> Truth:
         history_mm, gates = np.array(line.history_mm), line.gates
         return cls(line.scenario, line.cartons, history_mm, line.injector.log, gates.longest_out_mm, len(gates.out))
 

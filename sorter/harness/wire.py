@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 from sorter.errors import DeviceError, WrongMapError
 from sorter.sim.line import Line
@@ -11,8 +10,6 @@ from sorter.sim.line import Line
 TIMEOUT_S = 0.13  # as on a real TCP link
 COMMAND_KIND_AT = 5
 FRAME_BYTES = 17  # of a request and its reply, beside the data
-
-T = TypeVar("T")
 
 
 class Wire:
@@ -60,7 +57,7 @@ class Wire:
         if mishap and mishap.kind != "half_write":
             self._time_out()
 
-    def _read(self, read: Callable[[int, int], T], address: int, count: int) -> T:
+    def _read[T](self, read: Callable[[int, int], T], address: int, count: int) -> T:
         if self._line.injector.lasts("link_down"):
             self._time_out()
         try:

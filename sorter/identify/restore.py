@@ -11,9 +11,10 @@ import numpy as np
 
 from sorter.identify import limits
 from sorter.identify.align import SIZE_PX, shrunk
-from sorter.identify.template import CLIPPED_LEVEL, SHADING, SQUARE_3, Template, difference, robust_weights
+from sorter.identify.template import CLIPPED_LEVEL, SHADING, Template, difference, robust_weights
 from sorter.records import Array
 from sorter.vision.crop import Face
+from sorter.vision.planes import SQUARE_3
 
 SIDE_PX = 2 * SIZE_PX  # the network reads finer print than a template holds
 GRID = np.s_[1::2, 1::2]  # of a template's pixels, to which the light is fitted

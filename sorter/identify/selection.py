@@ -20,13 +20,13 @@ def select(crops_bgr: Sequence[Array]) -> tuple[list[int], Counter[str]]:
     sharpness = np.array([_sharpness(square) for square in squares])
     is_odd = _are_odd(squares, crops_bgr) if len(squares) > 3 else np.zeros(len(squares), bool)
     usable = []
-    for index in np.argsort(-sharpness):
+    for index in np.argsort(-sharpness).tolist():
         if sharpness[index] < limits.BLURRED_SHARE * np.median(sharpness):
             dropped["blurred"] += 1
         elif is_odd[index]:
             dropped["odd"] += 1
         else:
-            usable.append(int(index))
+            usable.append(index)
     # The sharpest first, and then always the one that is least like those already kept.
     kept: list[int] = []
     distances = dict.fromkeys(usable, np.inf)

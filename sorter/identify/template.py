@@ -10,10 +10,10 @@ from numpy.polynomial import legendre
 from sorter.identify import limits
 from sorter.identify.align import SIZE_PX, Aligner, Fit, shrunk, warped
 from sorter.records import Array
+from sorter.vision.planes import SQUARE_3
 
 PRINT_CELLS = 7  # to a side
 LIGHT_GRID = np.s_[2::4, 2::4]
-SQUARE_3 = np.ones((3, 3), np.uint8)
 CLIPPED_LEVEL = 250
 
 

@@ -113,7 +113,7 @@ class Keeper:
                 with closing(connect(state.folder)) as journal:
                     if not is_new(journal):
                         return frozenset(lane_contents(journal))
-            except (sqlite3.Error, BadInputError):  # opening it to write will tell the cause
+            except sqlite3.Error, BadInputError:  # opening it to write will tell the cause
                 return unknown
         # Release 0.1.0 left no file of the first kind.
         signs = (FIRST_ID_FILE, state.rejects.name, state.black_boxes.name, "landmarks.npz", "damaged-*.sqlite*")

@@ -58,7 +58,7 @@ class State:
             with np.load(self._landmarks_file) as stored:
                 if stored["calibration"] == _calibration(config):
                     return Landmarks(stored["places_px"], stored["patches"], int(stored["slack_px"]))
-        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
+        except OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile:
             pass  # they will be learned again
         return None
 

@@ -19,7 +19,7 @@ class SortPlan(NamedTuple):
     def products(self) -> list[str]:
         return self.recogniser.card.products
 
-    def checked(self) -> "SortPlan":
+    def checked(self) -> SortPlan:
         products = self.products
         for product in self.routes.keys() - products:
             close = get_close_matches(product, products, n=1)

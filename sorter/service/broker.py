@@ -45,7 +45,7 @@ class Broker:
             raise kind(f"The broker refuses: {answer}.")
 
     @classmethod
-    def connect(cls, config: MqttConfig) -> "Broker":
+    def connect(cls, config: MqttConfig) -> Broker:
         try:
             return cls(config, MQTTProtocolVersion.MQTTv5)
         except VersionRefusedError:

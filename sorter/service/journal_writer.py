@@ -60,7 +60,7 @@ class JournalWriter:
                 f"{self._trouble or 'Its disk was full or too slow.'} Check {self._state.folder} and its disk."
             )
 
-    def later(self, chore: Callable[[], object]) -> "Future[object]":
+    def later(self, chore: Callable[[], object]) -> Future[object]:
         """For slow work on files, which must not hold up the records."""
         future: Future[object] = Future()
 
@@ -76,7 +76,7 @@ class JournalWriter:
         self._has_chores.set()
         return future
 
-    def keep_black_box(self, cause: str, packed: Callable[[], bytes]) -> "Future[object]":
+    def keep_black_box(self, cause: str, packed: Callable[[], bytes]) -> Future[object]:
         name = f"{time.strftime('%Y%m%d-%H%M%S')}-{cause}{SUFFIX}"
         return self.later(lambda: self._black_boxes.put(name, packed()))
 

@@ -16,7 +16,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 
@@ -54,7 +54,6 @@ PLC_IN_USE = (
     "Stop the other station, or correct the `[plc]` settings."
 )
 
-T = TypeVar("T")
 log = structlog.get_logger()
 
 
@@ -137,7 +136,7 @@ class Service:
         if self.workers.failure:
             raise self.workers.failure
 
-    def ask(self, question: Callable[[Station], T]) -> T:
+    def ask[T](self, question: Callable[[Station], T]) -> T:
         """Has the core's thread do it between two frames."""
         future: Future[T] = Future()
 
@@ -303,7 +302,7 @@ class Service:
                 self._boxed_s[fault] = now_s
                 self._save_black_box(fault)
 
-    def _save_black_box(self, cause: str) -> "Future[object]":
+    def _save_black_box(self, cause: str) -> Future[object]:
         circumstances = Circumstances.of(
             self.config, self._station.plan.model, self._station.lanes.contents(), self.snapshot.is_teaching
         )

@@ -107,7 +107,7 @@ class Teaching:
                 earlier = json.loads(self._earlier_file.read_bytes())
                 model = earlier["model"] and self._state.folder / earlier["model"]
                 routes = earlier["routes"] | self._service.config.routes
-            except (OSError, ValueError, RecursionError, LookupError, TypeError):
+            except OSError, ValueError, RecursionError, LookupError, TypeError:
                 raise BadInputError("There is no earlier model to go back to.") from None
             self._switch(model, routes)
 

@@ -22,7 +22,7 @@ class Carton:
     ball_seed: int | None = None  # for round produce: which one of its kind it is
     bag_seed: int | None = None  # for a bag: its outline, print and creases
     wrap_seed: int | None = None  # for an item in shrink-wrap: its wrinkles
-    lies_on: "Carton | None" = None
+    lies_on: Carton | None = None
     is_abreast: bool = False  # of another item
     place_mm: float = 0.0
     across_mm: float = 0.0

@@ -22,7 +22,7 @@ class Damage:
     seed: int
 
     @classmethod
-    def any(cls, shares: tuple[float, float], rng: Generator) -> "Damage":
+    def any(cls, shares: tuple[float, float], rng: Generator) -> Damage:
         """Of any kind, and of a size that is spread evenly between `shares` on a log scale."""
         share = math.exp(rng.uniform(*np.log(shares)))
         return cls(str(rng.choice(list(KINDS))), share, int(rng.integers(2**32)))

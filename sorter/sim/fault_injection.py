@@ -29,7 +29,7 @@ class InjectedFault:
 
 
 class FaultInjector:
-    def __init__(self, line: "Line", rng: Generator) -> None:
+    def __init__(self, line: Line, rng: Generator) -> None:
         self.log: list[InjectedFault] = []
         self.has_operator = False
         self.forced_mm_s: float | None = None

@@ -59,4 +59,5 @@ def _bands(light: Light, camera: Camera) -> Array:
     width, height = camera.size_px
     rows = np.arange(height + light.flicker_period_px)
     gains = 1 - light.flicker * np.sin(np.pi * rows / light.flicker_period_px) ** 2
-    return np.tile(np.rint(255 * gains).astype(np.uint8)[:, None, None], (1, width, 3))
+    levels: Array = np.rint(255 * gains).astype(np.uint8)
+    return np.tile(levels[:, None, None], (1, width, 3))

@@ -38,7 +38,7 @@ def answer(controller: Controller, request: bytes) -> bytes:
             return request[:5]
         else:
             return bytes([function | 0x80, BAD_FUNCTION])
-    except (IndexError, struct.error):
+    except IndexError, struct.error:
         return bytes([function | 0x80, BAD_ADDRESS])
     return bytes([function, len(data)]) + data
 

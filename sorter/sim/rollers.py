@@ -35,7 +35,8 @@ class RollerBed:
     def draw(self, belt_mm: float) -> Array:
         turned_px = np.rint(self._arc_px - belt_mm * self._px_per_mm).astype(int) % self._round_px
         scuffs = self._skins[np.where(self._is_gap, -1, self._roller * self._round_px + turned_px)]
-        return cv2.multiply(self._still, cv2.cvtColor(cv2.transpose(scuffs), cv2.COLOR_GRAY2BGR), scale=1 / UNSCUFFED)
+        scuffs_bgr = cv2.cvtColor(cv2.transpose(scuffs), cv2.COLOR_GRAY2BGR)
+        return np.asarray(cv2.multiply(self._still, scuffs_bgr, scale=1 / UNSCUFFED))
 
 
 def _skin(round_px: int, width_px: int, texture: float, rng: Generator) -> Array:

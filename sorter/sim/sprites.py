@@ -65,7 +65,7 @@ class Sprite:
     def draw_shadow(self, frame: Array, at_px: Array) -> None:
         self._shadow.darken(frame, at_px)
 
-    def draw_body(self, frame: Array, at_px: Array, axis_px: Array, blur_px: int, upper: "Sprite | None") -> None:
+    def draw_body(self, frame: Array, at_px: Array, axis_px: Array, blur_px: int, upper: Sprite | None) -> None:
         """`upper` is the carton that lies on this one, and shades it."""
         base = self._corners_px + at_px
         top = axis_px + (base - axis_px) * self._zoom

@@ -24,7 +24,7 @@ class ShrinkWrap:
             cells = [2 + round(side_px / camera.px_per_mm / size_mm) for size_mm in (across_mm, along_mm)]
             slopes = levels * rng.standard_normal(cells, np.float32)
             wrinkles += cv2.resize(slopes, wrinkles.shape, interpolation=cv2.INTER_CUBIC)
-        turn = cv2.getRotationMatrix2D((side_px / 2, side_px / 2), -math.degrees(carton.angle_rad), 1)
+        turn: Array = cv2.getRotationMatrix2D((side_px / 2, side_px / 2), -math.degrees(carton.angle_rad), 1)
         turn[:, 2] += np.array([width - side_px, height - side_px]) / 2
         self._levels_per_px = LEVELS_PER_VIEW / camera.size_px[0]
         downstream = (np.arange(width) - width / 2) * self._levels_per_px

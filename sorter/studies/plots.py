@@ -91,7 +91,7 @@ def matrix(title: str, counts: Counter[tuple[str, str | None]]) -> Plot:
         figure.set_size_inches(side_in, side_in)
         axes = figure.subplots()
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-        for row, column in np.argwhere(cells):
+        for row, column in np.argwhere(cells).tolist():
             colour = "white" if shares[row, column] > 0.6 else "black"
             axes.text(column, row, str(cells[row, column]), ha="center", va="center", color=colour, size=9)
         axes.set_xticks(range(len(names)), labels, rotation=45, ha="right", rotation_mode="anchor")

@@ -97,7 +97,7 @@ def _relit(square_bgr: Array, rng: Generator) -> Array:
     gains = rng.uniform(0.6, 1.4) * rng.uniform(0.9, 1.1, 3)
     light = (gains * (1 + 0.1 * rng.standard_normal((3, 3, 1)))).astype(np.float32)
     tones = 255 * np.linspace(0, 1, 256, dtype=np.float32) ** np.float32(rng.uniform(0.8, 1.25))
-    lit = cv2.LUT(square_bgr, tones) * cv2.resize(light, (size_px, size_px), interpolation=cv2.INTER_CUBIC)
+    lit: Array = cv2.LUT(square_bgr, tones) * cv2.resize(light, (size_px, size_px), interpolation=cv2.INTER_CUBIC)
     if rng.random() < 0.3:  # glare on a glossy face
         glare = np.clip(smooth_field(size_px, 4, rng) - 0.5, 0, 1.5) * np.float32(rng.uniform(0, 60))
         lit += cv2.cvtColor(glare, cv2.COLOR_GRAY2BGR)

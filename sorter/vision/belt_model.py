@@ -170,7 +170,8 @@ class BeltModel:
 
 def _line_profile(picture_bgr: Array) -> Array:
     """The steps in brightness from row to row, along the whole view."""
-    return np.diff(np.log(cv2.reduce(picture_bgr, 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F)[:, 0, 1] + DARK_LEVELS))
+    logs: Array = np.log(cv2.reduce(picture_bgr, 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F)[:, 0, 1] + DARK_LEVELS)
+    return np.diff(logs)
 
 
 def _shifted(picture: Array, down: int) -> Array:

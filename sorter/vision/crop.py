@@ -65,7 +65,7 @@ class Crop:
             return self.detection.hull_mm
         return self._view.cells_to_mm(cv2.convexHull(cv2.findNonZero(top)).reshape(-1, 2))
 
-    def earlier_crops(self) -> list["Crop"]:
+    def earlier_crops(self) -> list[Crop]:
         """Of the same item, from further upstream. They are cut only now, since few items need them."""
         return [Crop(self.item_id, self.number, detection, scene, self._view) for detection, scene in self._earlier]
 

@@ -116,7 +116,7 @@ class LoopVotes:
         """The likeliest. Until that is settled, cartons may have hidden every mark on a lap between."""
         votes, near = self._votes.copy(), self._view.columns // 8
         votes[: self._shortest] = 0
-        least, lengths = max(votes.max() / 3, limits.LEAST_MARK_CELLS), list[int]()
+        least, lengths = max(float(votes.max()) / 3, limits.LEAST_MARK_CELLS), list[int]()
         while len(lengths) < limits.MOST_LOOP_GUESSES and votes[length := int(votes.argmax())] > least:
             lengths.append(length)
             votes[length - near : length + near] = 0

@@ -26,7 +26,7 @@ class Shadow(NamedTuple):
     cells: float = 0.0  # how far from its item
     noise_log: float = 0.0  # of its tint, which is large where little light is left
 
-    def learned(self, difference_bgr: Array, covered: Array) -> "Shadow":
+    def learned(self, difference_bgr: Array, covered: Array) -> Shadow:
         """From one more picture with items in it."""
         is_dark = difference_bgr[..., 1] < LEVEL_ZERO + round(LEVELS_PER_LOG * math.log(limits.SHADED_RATIO))
         wide = cv2.erode((is_dark > covered).view(np.uint8), WIDE_SQUARE, borderValue=0)

@@ -32,7 +32,7 @@ class End:
         elif abs(x_mm) <= self.off_axis_mm:
             self.place_mm, self.off_axis_mm = place_mm, abs(x_mm)
 
-    def outermost(self, other: "End", view: BeltView) -> "End":
+    def outermost(self, other: End, view: BeltView) -> End:
         """The other one only if it lies further out whatever its height."""
         beyond_mm = (other.place_mm - self.place_mm) * self.outward
         return other if beyond_mm > 2 * view.parallax * max(0, other.off_axis_mm - self.off_axis_mm) else self

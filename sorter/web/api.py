@@ -122,7 +122,7 @@ class Api:
             arguments = await request.json() if await request.body() else {}
             if not isinstance(arguments, dict):
                 raise ValueError
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return _error("Send a JSON object.", 400)
         try:
             if action != self._service.lane_cleared:  # all others use files

@@ -177,7 +177,7 @@ def _burn_in_lines(rng: Generator, picture: Array, background: Array, numbers: A
             cv2.line(each, *ends, colour, width)
     for number in range(1, numbers.max() + 1) if rng.random() < 0.6 else ():
         x, y, width, height = cv2.boundingRect((numbers == number).view(np.uint8))
-        out = rng.integers(0, 4, 4)
+        out = rng.integers(0, 4, 4).tolist()
         cv2.rectangle(picture, (x - out[0], y - out[1]), (x + width + out[2], y + height + out[3]), colour)
 
 

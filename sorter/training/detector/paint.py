@@ -46,7 +46,7 @@ def rotation(angle_rad: float) -> Array:
 
 
 def any_place(rng: Generator, shape: Shape) -> Array:
-    return rng.uniform(0, 1, 2) * shape[::-1]
+    return np.asarray(rng.uniform(0, 1, 2) * shape[::-1])
 
 
 def rectangle(size: Array) -> Array:

@@ -57,7 +57,7 @@ def any_print(rng: Generator, shape: Shape, ground: Array) -> Array:
             size * rng.uniform(0.05, 0.7, 2) if rng.random() < 0.6 else np.full(2, size.min() * rng.uniform(0.2, 0.95))
         )
         outline = (
-            rectangle(part) if rng.random() < 0.4 else blob(rng, part, rng.choice([2, 2, 4]), rng.choice([0, 0.3]))
+            rectangle(part) if rng.random() < 0.4 else blob(rng, part, int(rng.choice([2, 2, 4])), rng.choice([0, 0.3]))
         )
         outline = outline + (any_place(rng, shape) + size / 2 * (centred := rng.integers(3))) / (1 + centred)
         if rng.random() < 0.3:  # a photo
