@@ -43,7 +43,7 @@ SHORT_RUNS = {
     "damage-resnet": SMALL,
     "produce-lenet": {"steps": 300},
     "produce": {"steps": 60},
-    "produce-resnet": SMALL,
+    "produce-resnet": SMALL | {"steps": 80},  # its rate is for weights that have learned already
 }
 
 

@@ -27,7 +27,9 @@ class Cropper:
                     self.errors[track.id] = error
                     continue
                 crops.append(crop)
-                track.size_mm = track.size_mm or crop.sides_mm
+                if track.size_mm is None:
+                    track.size_mm = crop.sides_mm
+                    self._note_corners(track, crop)
             elif track.size_mm is None:
                 self._keep_early(track, scene)
         return crops
@@ -56,6 +58,12 @@ class Cropper:
             track.tail.widen(float(min(map(max, places_mm))))
         if is_enough and (crop.number or spill <= limits.CLEAR_SPILL_SHARE):
             track.crops_left = 0
+
+    def _note_corners(self, track: Track, crop: Crop) -> None:
+        """The crop's outline is fitted to the full picture, so it has the sharp corners that a detection lacks."""
+        along_mm, found, cell_mm = crop.corners_mm[:, 0].tolist(), crop.detection, self._view.cell_mm
+        for end, cut_mm in ((track.lead, max(along_mm) - found.front_mm), (track.tail, found.back_mm - min(along_mm))):
+            end.rounded_mm = min(max(0, cut_mm - cell_mm), cell_mm)
 
     def _is_due(self, track: Track, step_mm: float) -> bool:
         if track.middle_mm >= 0 and track.crossed_s is None:  # it appeared past the middle

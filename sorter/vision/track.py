@@ -22,6 +22,7 @@ class End:
     outward: int
     place_mm: float = math.nan
     off_axis_mm: float = math.inf  # where it was measured
+    rounded_mm: float = 0.0  # that the detector cuts off a corner, beyond the usual margin
 
     def measure(self, x_mm: float, shows: bool, belt_mm: float, view: BeltView) -> None:
         """Height displaces an end that is away from the middle, so the nearest measurement stands, with a margin."""
@@ -89,7 +90,7 @@ class Track:
 
     @property
     def span(self) -> Span:
-        return Span(self.lead.place_mm, self.tail.place_mm)
+        return Span(self.lead.place_mm - self.lead.rounded_mm, self.tail.place_mm + self.tail.rounded_mm)
 
     @property
     def obstacle(self) -> Obstacle:
