@@ -211,6 +211,7 @@ class Station:
                 self._verifier.note_obstacles(self.vision.obstacles)
             for item in items:
                 self._dispatch(item, held_for)
+                self.belt.note_item(item.identification.reason is Reason.MOVED)
             if self.vision.jam.take_alarm():
                 self._interlock.stop(Fault.JAM, now_s)
 

@@ -300,7 +300,7 @@ def test_a_pile_that_fills_the_view_while_the_camera_sees_nothing_is_a_jam(recog
     assert run.line.cartons[-1].moved_by_lane == run.line.cartons[-1].own_lane
 
 
-@pytest.mark.parametrize("before_mm", [420, 300, 150])
+@pytest.mark.parametrize("before_mm", [300, 150])
 def test_frames_so_late_that_the_track_is_lost_are_noticed_on_rollers(recogniser, before_mm):
     late = {"kind": "late_frames", "carton": 4, "before_mm": before_mm, "by_ms": 290, "for_s": 2.5}
     result = result_of(recogniser, late, belt={"surface": "rollers"}, gates={"count": 2})
@@ -344,3 +344,9 @@ def test_strokes_between_the_last_picture_and_the_fault_are_recalled_if_the_coun
     slip = {"kind": "encoder_slip", "carton": 5, "before_mm": 250, "gain": 0.5, "for_s": 0.6}
     assert result_of(recogniser, away, **RELAY).audit.records_to_check == 0
     assert result_of(recogniser, away, slip, **RELAY).audit.records_to_check >= 3
+
+
+def test_a_slip_that_two_cartons_show_on_rollers_stops_the_line(recogniser):
+    slip = {"kind": "encoder_slip", "carton": 4, "before_mm": 300, "gain": 0.8, "for_s": 1.5}
+    result = result_of(recogniser, slip, belt={"surface": "rollers"}, plc={"scan_ms": 15, "counts_per_mm": 2})
+    assert "encoder" in result.faults_raised

@@ -35,7 +35,7 @@ class BeltPosition:
         self._grain_mm, self._grain_at_s = 0.0, -math.inf
         self._offset_mm = 0.0  # belt position less the encoder's, set anew after each break
         self._waiting: deque[Frame] = deque(maxlen=limits.MOST_WAITING_FRAMES)
-        self._has_picture = False
+        self._has_picture = self._has_suspect = False
         self._events: list[BeltEvent] = []
 
     @property
@@ -108,6 +108,12 @@ class BeltPosition:
         speed, is_news, self._has_picture = self.monitor.speed, self._has_picture, False
         if self.is_compared and not speed.has_run_on(now_s, limits.MISMATCH_VIEWS * self._view_mm):
             self._events += [BeltEvent.UNWATCHED] + [BeltEvent.WAS_UNWATCHED] * is_news
+
+    def note_item(self, has_moved: bool) -> None:
+        """With no grain: if the count changes pace, and then two items in a row seem to move, it is the count."""
+        is_suspect = has_moved and self.is_compared and not self.monitor.scale.has_grain
+        self._events += [BeltEvent.SLIPPED] * (is_suspect and self._has_suspect)
+        self._has_suspect = is_suspect and self.monitor.speed.is_changing and not self._has_suspect
 
     def lose(self) -> None:
         """For when the counts that come next may not follow on from the last."""
