@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sorter.belt.events import BeltEvent
+from sorter.belt.gauge import item_travel_over_gap
 from sorter.belt.picture import PictureOdometer
 from sorter.belt.position import BeltPosition
-from sorter.records import Frame, PositionState
+from sorter.records import Frame, ItemBox, PositionState
 from sorter.vision.view import BeltView
 
 VIEW = BeltView([(0, 0), (0, 299), (499, 299), (499, 0)], 499, 299, parallax=0)  # one mm to a pixel
@@ -85,3 +86,16 @@ def test_with_no_encoder_the_grain_is_counted_and_cartons_alone_only_give_an_est
     assert positions[-1].belt_mm - positions[-21].belt_mm == pytest.approx(20 * STEP_MM, abs=1)
     _, positions, events = run(30, lambda step: None, has_encoder=False, has_grain=False)
     assert (positions[-1].state, BeltEvent.NO_GRAIN in events) == (PositionState.ESTIMATED, True)
+
+
+def test_one_end_of_an_item_tells_the_travel_over_a_gap_in_the_frames():
+    def travel(item_id, across_mm, counted_mm):
+        before, now = (
+            ItemBox(1, (60, 250), (0, 120), (True, False)),
+            ItemBox(item_id, (100, 250), across_mm, (False, False)),
+        )
+        return item_travel_over_gap([before], [now], counted_mm, VIEW)
+
+    assert travel(1, (5, 120), 130).mm == travel(2, (5, 120), 130).mm == 40  # its track may have been lost
+    assert travel(2, (-140, -20), 130) is None  # in another row
+    assert travel(2, (5, 120), 200) is None  # the first may have left
