@@ -7,6 +7,7 @@ import pytest
 from helpers import make_run
 
 from sorter.config.toml import overlaid
+from sorter.control.recall import Recaller
 from sorter.devices.relay import link_for
 from sorter.errors import InUseError
 from sorter.faults import Fault
@@ -350,3 +351,14 @@ def test_a_slip_that_two_cartons_show_on_rollers_stops_the_line(recogniser):
     slip = {"kind": "encoder_slip", "carton": 4, "before_mm": 300, "gain": 0.8, "for_s": 1.5}
     result = result_of(recogniser, slip, belt={"surface": "rollers"}, plc={"scan_ms": 15, "counts_per_mm": 2})
     assert "encoder" in result.faults_raised
+
+
+def test_an_item_that_is_reported_after_a_stop_is_still_recalled_if_it_lay_in_the_stretch(recogniser):
+    recaller = Recaller(quick_run(recogniser)._config)
+    recaller.begin_sweep(1000, [1])
+    recaller.advance(5000, is_stopped=False, clear_until_mm=math.inf)
+    for time_s, lead_mm in enumerate([200, 2000, 4500]):
+        recaller.note_item(
+            TrackedItem(time_s, Span(lead_mm, lead_mm + 300), Identification(None, None), time_s, True, (300, 200))
+        )
+    assert recaller.recalls == [Recall(1, 1, (1,))]

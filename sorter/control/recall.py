@@ -27,9 +27,13 @@ class Recaller:
         self.last_mm = max(config.belt.end_eye_mm or 0, *(gate.from_camera_mm for gate in config.gates))
         self._clear_since_s = -math.inf  # before those items, the last that is beyond doubt; none in this run yet
         self._sweep: Sweep | None = None
+        self._swept: tuple[Span, tuple[int, ...]] = Span(math.inf, math.inf), ()  # by the last one, with its lanes
 
     def note_item(self, item: TrackedItem) -> None:
         self.items.append(replace(item, identification=replace(item.identification, evidence=None)))
+        span, lanes = self._swept  # an item that the camera lost is reported late
+        if item.span.tail_mm > span.lead_mm and item.span.lead_mm < span.tail_mm:
+            self.recalls.append(Recall(item.time_s, item.time_s, lanes))
 
     def recall(self, span: Span, lanes: Iterable[int]) -> float:
         """The items on that stretch. Returns where the last of them ends."""
@@ -51,13 +55,14 @@ class Recaller:
         sweep = Sweep(from_mm - limits.RECALL_SLACK_MM, first_mm, {gate.lane for gate in gates})
         if other := self._sweep:
             sweep = Sweep(min(sweep.from_mm, other.from_mm), min(first_mm, other.gate_mm), sweep.lanes | other.lanes)
-        self._sweep = sweep
+        self._sweep, self._swept = sweep, (Span(sweep.from_mm, -math.inf), ())
 
     def advance(self, belt_mm: float, is_stopped: bool, clear_until_mm: float) -> None:
         """What lies before `clear_until_mm` can no longer come into doubt once it has left the belt."""
         if sweep := self._sweep:
             until_mm = belt_mm - sweep.gate_mm + limits.RECALL_SLACK_MM
             sweep.from_mm = max(sweep.from_mm, self.recall(Span(sweep.from_mm, until_mm), sweep.lanes))
+            self._swept = Span(self._swept[0].lead_mm, min(until_mm, belt_mm)), tuple(sorted(sweep.lanes))
             self._sweep = sweep if is_stopped else None
         while self.items and self.items[0].span.tail_mm < belt_mm - self.last_mm - 2 * limits.SLIDES_MM:
             if (item := self.items.popleft()).span.lead_mm < clear_until_mm:
