@@ -353,12 +353,14 @@ def test_a_slip_that_two_cartons_show_on_rollers_stops_the_line(recogniser):
     assert "encoder" in result.faults_raised
 
 
-def test_an_item_that_is_reported_after_a_stop_is_still_recalled_if_it_lay_in_the_stretch(recogniser):
+@pytest.mark.parametrize(
+    ("leads_mm", "recall"), [([200, 2000, 4500], Recall(1, 1, (1,))), ([4500, 5200], Recall(-math.inf, 0, (1,)))]
+)
+def test_a_recall_also_reaches_items_that_are_reported_late_and_the_last_run(recogniser, leads_mm, recall):
     recaller = Recaller(quick_run(recogniser)._config)
     recaller.begin_sweep(1000, [1])
     recaller.advance(5000, is_stopped=False, clear_until_mm=math.inf)
-    for time_s, lead_mm in enumerate([200, 2000, 4500]):
-        recaller.note_item(
-            TrackedItem(time_s, Span(lead_mm, lead_mm + 300), Identification(None, None), time_s, True, (300, 200))
-        )
-    assert recaller.recalls == [Recall(1, 1, (1,))]
+    for time_s, lead_mm in enumerate(leads_mm):
+        span = Span(lead_mm, lead_mm + 300)
+        recaller.note_item(TrackedItem(time_s, span, Identification(None, None), time_s, True, (300, 200)))
+    assert recaller.recalls == [recall]

@@ -30,9 +30,12 @@ class Recaller:
         self._swept: tuple[Span, tuple[int, ...]] = Span(math.inf, math.inf), ()  # by the last one, with its lanes
 
     def note_item(self, item: TrackedItem) -> None:
+        """It may come after a stop that put it in doubt: the camera had lost it, or the run had only just begun."""
+        (span, lanes), is_first = self._swept, not self.items and self._clear_since_s == -math.inf
         self.items.append(replace(item, identification=replace(item.identification, evidence=None)))
-        span, lanes = self._swept  # an item that the camera lost is reported late
-        if item.span.tail_mm > span.lead_mm and item.span.lead_mm < span.tail_mm:
+        if lanes and is_first:  # so the doubt reaches back to the last run's records
+            self.recall(Span(span.lead_mm, item.span.tail_mm), lanes)
+        elif item.span.tail_mm > span.lead_mm and item.span.lead_mm < span.tail_mm:
             self.recalls.append(Recall(item.time_s, item.time_s, lanes))
 
     def recall(self, span: Span, lanes: Iterable[int]) -> float:
