@@ -118,7 +118,9 @@ class BeltMonitor:
             self.delay.shift(later_s, now.stamp_s)
             return BeltEvent.FRAMES_SHIFTED
         if is_changing or scale.is_measured:
-            self._errors_mm.append(math.copysign(max(0, beyond_mm), error_mm))
+            # A greater slip would have changed the count's pace, so more than this is a false match.
+            most_mm = math.inf if is_changing else limits.STEADY_SHARE * abs(counted_mm)
+            self._errors_mm.append(math.copysign(min(max(0, beyond_mm), most_mm), error_mm))
         if self.is_in_doubt or abs(sum(self._errors_mm)) <= self._limit_mm:
             return None
         self.is_in_doubt = is_changing
