@@ -124,15 +124,19 @@ def test_check_measures_the_delay_as_the_belt_starts(rig, setting_ms, level):
     late = {"delay_ms": 80, "frames_per_s": 12}  # the simulator sends one frame at a time
     station = rig(cartons=40, camera=late, belt={"speed_mm_s": 700}, settings={"camera": {"delay_ms": setting_ms}})
     threading.Thread(target=lambda: start_when_watched(station), daemon=True).start()
-    found = findings_of("check", "-c", station.path, "--seconds", 4)
+    found = findings_of("check", "-c", station.path, "--seconds", 8)
     assert levels(found, "encoder", "camera delay") == ["ok", level]
     assert found["camera delay"]["delay_ms"] == pytest.approx(80, abs=20)
 
 
 def start_when_watched(station):
+    """Then it stops and starts again, as `check` asks: a start lasts three frames, and a busy machine loses some."""
     until(lambda: station.server._frame_at_s)
     time.sleep(0.7)
     start(station)
+    for speed_mm_s in (0, station.line.set_speed_mm_s):
+        time.sleep(2)
+        station.line.set_speed_mm_s = speed_mm_s
 
 
 def test_check_fails_on_guesses_no_delay_and_no_proof_and_warns_of_no_landmarks(rig, tmp_path):
