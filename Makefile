@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS ?= train,dev
 SEED ?= 1
 
-.PHONY: demo test model detector
+.PHONY: demo test model detector features
 
 demo: .venv/base-installed
 	$(BIN)/sorter demo
@@ -20,13 +20,17 @@ test: .venv/$(EXTRAS)-installed
 model: .venv/$(EXTRAS)-installed
 	rm -rf build/photos
 	$(BIN)/sorter photos build/photos
-	$(BIN)/sorter train build/photos/teach -o models/cartons.model --device cpu
+	$(BIN)/sorter train build/photos/teach -o models/cartons.model
 	$(BIN)/sorter photos build/photos/produce --of produce --count 60
 	$(BIN)/sorter train build/photos/produce/teach -o models/produce.model --recipe produce --device cpu
 
 # Rebuilds the shipped item detector from generated pictures. It needs a C++ compiler.
 detector: .venv/$(EXTRAS)-installed
 	$(BIN)/python -m sorter.training.detector.train models/detector.onnx --seed $(SEED)
+
+# Rebuilds the convolutions that quick teaching uses, from generated packaging. Then run `make model`.
+features: .venv/$(EXTRAS)-installed
+	$(BIN)/python -m sorter.training.features.train models/features.onnx --seed $(SEED)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -20,6 +20,7 @@ class Run(NamedTuple):
     lines: list
     wall_s: float
     peak_mb: float
+    cpu_s: float
 
 
 def sorter(*arguments):
@@ -30,7 +31,7 @@ def sorter(*arguments):
         usage = os.wait4(process.pid, 0)[2]
     if not lines:
         sys.exit(f"This gave no result: {' '.join(command)}")
-    return Run(lines, time.monotonic() - start_s, usage.ru_maxrss / 1024)
+    return Run(lines, time.monotonic() - start_s, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def figures(model, test, untaught=None):
@@ -82,6 +83,7 @@ def score_text(result):
 class Status(NamedTuple):
     memory_mb: float
     peak_mb: float
+    cpu_s: float
     threads: int
     files: int
 

@@ -1,10 +1,11 @@
-"""Teaches 130 drawn products, in 26 families of 5 sisters, and sets the cost beside that of 13.
+"""Teaches 500 drawn products, in 100 families of 5 sisters, and sets the cost beside that of 13.
 
 python benchmarks/many_products.py WORK        (needs Pillow and Debian's fonts-noto-cjk)
 """
 
 import colorsys
 import random
+import shutil
 import sys
 from pathlib import Path
 
@@ -19,7 +20,7 @@ import draw_artwork
 
 LETTERS = "冰红茶卤香牛肉面安慕希早餐核桃奶水蜜百岁山脉动椰汁菠萝青柠营养快线藤椒阿萨姆菇炖鸡辣"
 DESIGNS = [entry for entry in draw_artwork.TAUGHT.values() if len(entry) > 4]  # those that take colours
-FAMILIES, SISTERS, PHOTOS = 26, 5, {"teach": 20, "test": 8}
+FAMILIES, SISTERS, PHOTOS = 100, 5, {"teach": 20, "test": 2}
 
 
 def colour(hue, value):
@@ -38,22 +39,27 @@ def draw_products(work):
             inks = [colour(hue + 0.05 * index, 0.95 - 0.25 * index) for index in range(len(accents))]
             design(face, "".join(choose.sample(LETTERS, len(chinese))), name.upper(), *inks)
             artwork = np.array(face.image.reduce(3))[..., ::-1].copy()
-            for group, count in (PHOTOS if sister < SISTERS else {"untaught": 8}).items():
+            for group, count in (PHOTOS if sister < SISTERS else {"untaught": 4}).items():
                 for number in range(count):
                     write_picture(work / group / name / f"{number}.jpg", photograph(artwork, rng))
 
 
 def ms_a_crop(model, photos):
-    few, many = (sorter("classify", model, *photos[:count]).wall_s for count in (10, 1010))
-    return many - few
+    few, many = (sorter("classify", model, *photos[:count]).wall_s for count in (10, 1000))
+    return (many - few) / 0.99
 
 
 if __name__ == "__main__":
     work = Path(sys.argv[1])
     draw_products(work)
     run = sorter("train", work / "teach", "-o", work / "many.model")
-    print(f"130 products: {run.wall_s:.0f} s, {run.peak_mb:.0f} MB, {len(run.lines[0]['advice'])} pieces of advice")
+    print(f"500 products: {run.wall_s:.0f} s, {run.peak_mb:.0f} MB, {len(run.lines[0]['advice'])} pieces of advice")
     print(figures(work / "many.model", work / "test", work / "untaught"))
+    shutil.rmtree(work / "teach" / "family-0-0")
+    shutil.copytree(work / "untaught" / "family-0-5", work / "teach" / "family-0-5")
+    print(
+        f"One changed: {sorter('train', work / 'teach', '-o', work / 'more.model', '--from', work / 'many.model').wall_s:.1f} s"
+    )
     shipped_photos = sorted((Path(draw_artwork.__file__).parent / "artwork").glob("*.png"))
     for photo in (path for path in shipped_photos if path.stem in draw_artwork.TAUGHT):
         write_picture(
@@ -63,4 +69,4 @@ if __name__ == "__main__":
         ms_a_crop(work / "many.model", pictures_in(work / "test")),
         ms_a_crop(SHIPPED_MODEL, pictures_in(work / "thirteen") * 80),
     ]
-    print("classify, ms for each crop: {:.2f} with 130 products, {:.2f} with 13".format(*times_ms))
+    print("classify, ms for each crop: {:.2f} with 500 products, {:.2f} with 13".format(*times_ms))

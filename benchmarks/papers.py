@@ -78,7 +78,7 @@ def collapse(data, work):
 def against_default(data, work):
     """Needs `rotation`."""
     cartons, paper_a = data / "cartons", work / "rotation" / "paper-a.model"
-    for model in (teach(cartons / "teach", work / "default.model"), paper_a):
+    for model in (teach(cartons / "teach", work / "default.model", "--recipe", "default"), paper_a):
         print(f"{model.stem}: {figures(model, cartons / 'test', cartons / 'untaught')}", flush=True)
     least_margin = math.log(0.99 / 0.01) - read_model(paper_a).card.outputs[0].threshold
     for folder in ("test", "untaught"):
@@ -106,7 +106,7 @@ def damage_checks(data, work):
     teach_from, published_rate = photos / "teach", ["--learning-rate", 0.004]
     for model in (
         work / "default.model",
-        teach(teach_from, work / "default-damage.model"),
+        teach(teach_from, work / "default-damage.model", "--recipe", "default"),
         teach(teach_from, work / "damage-resnet.model", "--recipe", "damage-resnet"),
         work / "damage" / "dual-vgg.model",
         teach(teach_from, work / "vgg11-published.model", "--recipe", "vgg11", *DAMAGE_BUDGET, *published_rate),

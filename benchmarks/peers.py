@@ -19,7 +19,6 @@ import sorter  # noqa: F401 - first, since it keeps numpy to one thread
 # isort: split
 import numpy as np
 
-from sorter.files import SHIPPED_MODEL
 from sorter.harness.commission import station_for
 from sorter.harness.virtual import VirtualRun
 from sorter.identify.model import read_model
@@ -33,6 +32,7 @@ from sorter.vision.pipeline import VisionPipeline
 
 HERE = Path(__file__).parent
 PEERS = ("plain", "detector", "tuned", "thinned", "floor")
+MODEL_A = Path(__file__).parent.parent / "tests" / "released" / "0.1.0" / "cartons.model"  # whole, for the peers
 FRAMES_IN_A_ROUND, WARM_UP_ROUNDS = 120, 2  # until the belt is up to speed and learned
 CROWDED = {"size_mm": [70, 50, 20], "gap_mm": [5, 10]}  # 12 in view, side by side and too close for any gate
 
@@ -122,7 +122,7 @@ def main():
         # In memory: a file on disk would be written out during the turns.
         (folder / "frames.npy").symlink_to(f"/proc/{os.getpid()}/fd/{os.memfd_create('frames')}")
         frames = np.asarray(np.lib.format.open_memmap(folder / "frames.npy", "w+", np.uint8, shape))
-        (folder / "int8.onnx").write_bytes(read_model(SHIPPED_MODEL).network_onnx)
+        (folder / "int8.onnx").write_bytes(read_model(MODEL_A).network_onnx)
         station = TimedStation(load_scenario("standard", changes), frames, options.seed)
         times_ms = take_turns(station, python, folder, options.rounds)
     assert station.outcomes == station.run.outcomes, "the timed station did not decide as the one on the line did"

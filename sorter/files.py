@@ -1,5 +1,6 @@
 """Reading users' pictures and folders, and replacing files atomically."""
 
+import math
 import os
 import re
 import unicodedata
@@ -17,9 +18,11 @@ from sorter.records import Array
 ASSETS = Path(__file__).parent / "assets"
 SHIPPED_MODEL = ASSETS / "models" / "cartons.model"
 SHIPPED_DETECTOR = ASSETS / "models" / "detector.onnx"
+SHIPPED_FEATURES = ASSETS / "models" / "features.onnx"
 
 # Kinds that OpenCV cannot read are listed too, so that such a photo gets a message and is not passed over.
 PICTURE_SUFFIXES = {f".{kind}" for kind in "avif bmp gif heic heif jfif jpeg jpg pgm png ppm tif tiff webp".split()}  # noqa: SIM905
+PRODUCT_FILE = "product.toml"
 SLASH = "%2F"  # in the folder of a product whose name has one
 LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 
@@ -27,11 +30,13 @@ LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 def read_picture(path: Path) -> Array:
     """A picture as 8-bit BGR, turned as its EXIF says."""
     try:
+        if path.suffix.lower() in (".heic", ".heif"):
+            return _read_heic(path)
         # imdecode refuses a truncated JPEG, which imread would fill up with grey.
         picture = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
     except OSError as error:
         raise BadInputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except cv2.error:
+    except cv2.error, ValueError, EOFError, RuntimeError, SyntaxError:  # the others are libheif's
         picture = None
     if picture is None:
         raise BadInputError(
@@ -39,6 +44,18 @@ def read_picture(path: Path) -> Array:
             "Save it again as JPEG or PNG, or remove it."
         )
     return picture
+
+
+def _read_heic(path: Path) -> Array:
+    try:
+        import pi_heif
+    except ModuleNotFoundError:
+        raise BadInputError(f"{path} is a HEIC photo. Run `pip install pi-heif`, or save it as JPEG.") from None
+    with path.open("rb") as file:
+        photo = pi_heif.open_heif(file, bgr_mode=True)
+        if math.prod(photo.size) > MAX_IMAGE_PIXELS:
+            raise ValueError
+        return np.ascontiguousarray(np.atleast_3d(photo)[..., [0, 0, 0] if photo.mode[0] == "L" else [0, 1, 2]])
 
 
 def write_picture(path: Path, picture_bgr: Array) -> None:
@@ -81,17 +98,28 @@ def folder_name(product: str) -> str:
     return name
 
 
+def product_folders(folder: Path) -> dict[str, Path]:
+    return {_product_of(path): path for path in filter(Path.is_dir, _entries(folder))}
+
+
+def _product_of(folder: Path) -> str:
+    if any(unicodedata.category(c) in ("Cs", "Cc") for c in folder.name):
+        raise BadInputError(f"The folder name {folder.name!a} is not plain UTF-8 text. Rename it.")
+    return product_name(folder.name).replace(SLASH, "/")
+
+
 def photos_by_product(folder: Path) -> dict[str, list[Path]]:
-    """The photos in a folder that holds one subfolder for each product."""
+    """The photos in a folder that holds one subfolder for each product. One may hold only its settings."""
     products: dict[str, list[Path]] = {}
     for path in filter(Path.is_dir, _entries(folder)):
-        if not (photos := pictures_in(path)):
-            raise BadInputError(f"{path} holds no JPEG, PNG, BMP, TIFF or WebP photo. Add some, or remove it.")
-        if any(unicodedata.category(c) in ("Cs", "Cc") for c in path.name):
-            raise BadInputError(f"The folder name {path.name!a} is not plain UTF-8 text. Rename it.")
-        products.setdefault(product_name(path.name).replace(SLASH, "/"), []).extend(photos)
+        if photos := pictures_in(path):
+            products.setdefault(_product_of(path), []).extend(photos)
+        elif not (path / PRODUCT_FILE).exists():
+            raise BadInputError(f"{path} holds no JPEG, PNG, HEIC, BMP, TIFF or WebP photo. Add some, or remove it.")
     if not products:
-        raise BadInputError(f"{folder} has no subfolders. Put each product's photos in a folder of its name.")
+        raise BadInputError(
+            f"{folder} has no subfolders with photos. Put each product's photos in a folder of its name."
+        )
     if "test" in products and (parts := products.keys() & {"teach", "train"}):
         raise BadInputError(
             f"{folder} is split into {min(parts)} and test, which are no products. Give {folder / min(parts)}."

@@ -132,12 +132,18 @@ class Identification:
     reason: Reason | None
     confidence: float = 0.0  # in the likeliest product: 0.5 at the model's threshold
     evidence: Evidence | None = field(default=None, compare=False, repr=False)
+    is_damaged: bool = False  # and named all the same, since its product's damage is only recorded
 
     def __str__(self) -> str:
-        return f"{self.product} ({self.confidence:.3f})" if self.product else f"rejected, {self.reason}"
+        return (
+            f"{self.product} ({self.confidence:.3f}){', damaged' * self.is_damaged}"
+            if self.product
+            else f"rejected, {self.reason}"
+        )
 
     def as_json(self) -> dict[str, object]:
-        return {"product": self.product, "reason": self.reason, "confidence": round(self.confidence, 4)}
+        confidence = round(self.confidence, 4)
+        return {"product": self.product, "reason": self.reason, "confidence": confidence, "damaged": self.is_damaged}
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,6 +23,7 @@ from sorter.sim.scenario import load_scenario
 from sorter.sim.server import LineServer
 
 ROOT = Path(__file__).parent.parent
+TRAINED_MODEL = ROOT / "tests" / "released" / "0.1.0" / "cartons.model"  # by the default recipe
 DATA = Path(os.environ.get("SORTER_DATA", ROOT.parent / "shared" / "data"))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="needs the real photos and clips; set SORTER_DATA")
 

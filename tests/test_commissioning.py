@@ -49,10 +49,7 @@ def test_commission_teach_and_sort(rig):
     json_lines("check", *crew.at)
 
     station.line.set_speed_mm_s = 1500
-    (recipe := station.folder / "quick.toml").write_text(
-        'based_on = "slim"\nsteps = 700'
-    )  # the benchmark uses the default
-    comparison = crew.teach(NAMES, "--recipe", recipe)
+    comparison = crew.teach(NAMES)
     assert station.line.gates.strokes == 3  # all went to reject meanwhile
     assert comparison["new"]["products"].keys() == set(NAMES.values())
     assert crew.sort(2, NAMES).rejected == 2  # no lanes yet

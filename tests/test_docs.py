@@ -49,12 +49,15 @@ def test_every_scenario_loads_and_is_listed():
 
 
 def test_every_command_is_listed():
-    listed = set(re.findall(r"^\| `sorter ([a-z]+(?: [a-z]+)?)\b", page("commands.md"), re.MULTILINE))
+    listed = set(re.findall(r"^\| `sorter ([a-z]+(?: [a-z][a-z-]+)?)\b", page("commands.md"), re.MULTILINE))
     commands = {command.callback.__name__ for command in app.registered_commands}
     for group in app.registered_groups:
         commands |= {
             group.name,
-            *(f"{group.name} {each.callback.__name__}" for each in group.typer_instance.registered_commands),
+            *(
+                f"{group.name} {each.name or each.callback.__name__.replace('_', '-')}"
+                for each in group.typer_instance.registered_commands
+            ),
         }
     assert listed == commands
 

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import io
 import json
+import os
 import re
 import shutil
 import signal
@@ -11,7 +12,7 @@ import subprocess
 from http.client import HTTPConnection
 
 import pytest
-from helpers import ROOT, free_port, json_lines, needs, refusal, sorter, until
+from helpers import ROOT, SORTER, free_port, json_lines, needs, refusal, sorter, until
 from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.datastructures import Headers
@@ -120,9 +121,10 @@ def test_the_page(station, page):
     expect(status).to_have_text("Teaching")
     expect(page.locator("#teach-progress")).to_contain_text(re.compile("=2\\+2: [1-9]"))
     page.get_by_text("Finish", exact=True).click()
-    expect(page.locator("#teach-progress")).to_contain_text("=2+2: kept")
-    page.get_by_text("Train", exact=True).click()
-    expect(page.locator("#teach-dialog .error")).to_contain_text("would forget")
+    expect(page.locator("#teach-progress")).to_contain_text(re.compile("=2\\+2: (kept|the . cartons were of several)"))
+    page.fill("#teach-product", ".")
+    page.get_by_text("Start collecting").click()
+    expect(page.locator("#teach-dialog > .error")).to_contain_text("cannot be a product's name")
     page.keyboard.press("Escape")
 
     station.inject("cover", for_s=4)
@@ -305,3 +307,32 @@ def test_report_periods(tmp_path, monkeypatch):
     assert sorter(*day, "--csv", "-").stdout.splitlines()[1] == "'007,1,,2027-01-01 00:00,1,1,0,0,1,0"
     assert all(f"\n{key} " in sorter(*day).stdout for key in ("product", "lane", "reason", "hour"))
     assert "Write it like" in refusal("report", "-c", tmp_path, "--from", "01/02/2027")
+
+
+@needs("chromium")
+@pytest.mark.realtime
+def test_t6_an_unknown_product_is_taught_on_the_demos_page_with_no_torch(page, tmp_path):
+    for module in ("torch", "onnx"):
+        (tmp_path / f"{module}.py").write_text("raise ModuleNotFoundError(name=__name__)")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    with (tmp_path / "log").open("w") as log, subprocess.Popen([*SORTER, "demo"], stderr=log, env=environment) as demo:
+
+        def told(pattern):
+            return re.findall(pattern, (tmp_path / "log").read_text())
+
+        try:
+            page.goto(until(lambda: told(r"page: (\S+)"))[0])
+            until(lambda: len(told("reject: unknown")) >= 2, 120)
+            page.click("#open-teach")
+            page.locator("#groups button").first.click()
+            page.fill("#group-product", "new one")
+            page.locator("#group-lanes").get_by_text("Lane 4").click()
+            expect(page.locator("#toast")).to_contain_text("new one is taught", timeout=120_000)
+            expect(page.locator(".product", has_text="new one").get_by_role("button")).to_have_text("Lane 4")
+            expect(page.locator("#status")).not_to_have_text("Teaching")
+
+            page.click("#open-teach")
+            page.locator("#teach-actions").get_by_text("Go back").click()
+            expect(page.locator("#undo-changes")).to_contain_text("new one is no longer known.")
+        finally:
+            demo.terminate()

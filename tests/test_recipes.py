@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from helpers import ROOT, json_lines, refusal
+from helpers import ROOT, TRAINED_MODEL, json_lines, refusal
 from safetensors.torch import save_file
 from torch import nn
 
 from sorter.config.recipe import Recipe, load_recipe, recipe_names
 from sorter.errors import BadInputError
 from sorter.evaluation.measure import turned
-from sorter.files import SHIPPED_MODEL, read_picture, write_picture
+from sorter.files import read_picture, write_picture
 from sorter.identify.model import read_model, write_model
 from sorter.identify.preprocess import framed, to_tensor
 from sorter.identify.recognise import Recogniser
@@ -155,7 +155,7 @@ def test_fused_maps_are_the_sums_of_torchs_activated_maps(taught, name):
 
 
 def test_dual_vgg_is_a_second_check_for_damage(taught):
-    model = read_model(SHIPPED_MODEL)
+    model = read_model(TRAINED_MODEL)
     checked = Recogniser(model, taught("dual-vgg")[0].model)
     assert checked.look(carton(False, 300)).product == "peach"
     # A model that was taught the opposite shows that the second check has the last word.

@@ -9,7 +9,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from helpers import json_lines, make_run, refusal, sorter
+from helpers import TRAINED_MODEL, json_lines, make_run, refusal, sorter
 from PIL import Image
 
 from sorter.errors import BadInputError
@@ -96,7 +96,8 @@ def test_pictures_as_people_save_them_give_the_same_answer(tmp_path):
     assert (read_picture(tmp_path / "grey.png") == np.array(clean.convert("L").convert("RGB"))).all()
 
 
-def test_training_and_the_station_feed_the_network_the_same_pixels(tmp_path, recogniser, monkeypatch):
+def test_training_and_the_station_feed_the_network_the_same_pixels(tmp_path, monkeypatch):
+    recogniser = Recogniser(read_model(TRAINED_MODEL))
     write_picture(tmp_path / "a.png", photo_of("iced-tea"))
     fed, logits = [], Int8Network.logits
     monkeypatch.setattr(Int8Network, "logits", lambda self, squares: fed.extend(squares) or logits(self, squares))
@@ -120,16 +121,17 @@ def test_bad_image_is_named_and_the_others_are_still_answered(tmp_path):
 def test_missing_corrupt_and_newer_models_are_refused(tmp_path):
     image, whole = ARTWORK / "peach.png", SHIPPED_MODEL.read_bytes()
     assert "Cannot read the model" in refusal("classify", tmp_path / "none.model", image)
-    for content in (b"", whole[:100_000], whole[:2_000_000] + b"flipped" + whole[2_000_007:]):
+    for content in (b"", whole[:100_000], whole[:200_000] + b"flipped" + whole[200_007:]):
         (tmp_path / "bad.model").write_bytes(content)
         assert "is damaged" in refusal("classify", tmp_path / "bad.model", image)
     with zipfile.ZipFile(tmp_path / "new.model", "w") as archive:
-        archive.writestr("card.json", '{"version": 2}')
+        archive.writestr("card.json", '{"version": 3}')
     assert "Upgrade" in refusal("demo", "--model", tmp_path / "new.model")
 
 
-def test_model_that_computes_otherwise_on_this_machine_is_refused():
-    model = read_model(SHIPPED_MODEL)
+@pytest.mark.parametrize("path", [SHIPPED_MODEL, TRAINED_MODEL], ids=["quick", "trained"])
+def test_model_that_computes_otherwise_on_this_machine_is_refused(path):
+    model = read_model(path)
     with pytest.raises(BadInputError, match="other answers"):
         Recogniser(replace(model, probes_bgr=255 - model.probes_bgr))
 

@@ -9,10 +9,9 @@ import zipfile
 from contextlib import closing
 
 import pytest
-from helpers import ROOT, json_lines, sorter
+from helpers import ROOT, json_lines, make_run, sorter
 
 from sorter.config.station import load_station
-from sorter.files import SHIPPED_MODEL
 from sorter.identify.model import read_model, write_model
 from sorter.journal.blackbox import Reel, pack, unpack
 from sorter.journal.writer import Journal
@@ -42,12 +41,23 @@ def stored_json(file, name):
 
 @releases
 def test_a_model_is_written_with_the_released_keys(release, tmp_path):
-    path = release / "produce.model"
-    write_model(read_model(path), tmp_path / "again.model")
-    assert stored_json(tmp_path / "again.model", "card.json") == stored_json(path, "card.json")
-    write_model(read_model(SHIPPED_MODEL), tmp_path / "printed.model")  # produce has no templates
-    [facts, *_] = stored_json(tmp_path / "printed.model", "card.json")["outputs"][0]["artworks"]
-    assert facts.keys() == {"aspect", "limit", "usual_doubt"}
+    def holds(ours, theirs):
+        if isinstance(theirs, dict):
+            return all(holds(ours[key], value) for key, value in theirs.items())
+        return (
+            all(holds(*pair) for pair in zip(ours, theirs, strict=True)) if isinstance(theirs, list) else ours == theirs
+        )
+
+    for path in release.glob("*.model"):
+        write_model(read_model(path), tmp_path / "again.model")
+        assert holds(stored_json(tmp_path / "again.model", "card.json"), stored_json(path, "card.json"))
+
+
+@releases
+def test_a_model_still_sorts(release):
+    run = make_run(load_recogniser(release / "cartons.model"), cartons=12, feed={"strangers": 0.25})
+    score = run.run().score
+    assert (score.right_lane, score.misrouted, score.strangers, score.strangers_passed) == (9, 0, 3, 0)
 
 
 @releases

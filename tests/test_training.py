@@ -1,4 +1,4 @@
-"""Teaching, with a small network so that it is quick."""
+"""Full training, with a small network so that it is quick."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ from sorter.identify.recognise import Recogniser
 from sorter.journal.state import State
 from sorter.journal.writer import Journal
 from sorter.records import Reason
-from sorter.service.trainer import Trainer
+from sorter.service.trainer import Job, Trainer
 from sorter.sim.catalogue import ARTWORK
 from sorter.sim.damage import Damage
 from sorter.sim.photos import photograph
@@ -271,11 +271,11 @@ def test_the_service_gets_training_progress_and_failures_from_its_subprocess(tmp
         shares.append(status.get("progress", 1))
         return status["training"] != "running"
 
-    trainer.start(None, [], str(tmp_path / "quick.toml"))
+    trainer.start(Job(current=None, in_use=[], recipe=str(tmp_path / "quick.toml")))
     until(has_ended, 300)
     assert trainer.status()["training"] == "done", trainer.status()
     assert shares == sorted(shares)
     assert any(0 < share < 1 for share in shares)
-    trainer.start(None, [], "no-such-recipe")
+    trainer.start(Job(current=None, in_use=[], recipe="no-such-recipe"))
     until(has_ended)
     assert trainer.status()["error"].startswith("There is no recipe no-such-recipe")

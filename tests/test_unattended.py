@@ -69,13 +69,13 @@ def test_the_unit_is_valid_and_hardened(tmp_path):
 
 def test_s1_ready_comes_only_once_the_model_is_loaded(rig, systemd, tmp_path):
     environment, messages = systemd
-    gate = f"""import pathlib, sorter.identify.runtime
-folder, logits = pathlib.Path({str(tmp_path)!r}), sorter.identify.runtime.Int8Network.logits
+    gate = f"""import pathlib, sorter.identify.comparison
+folder, logits = pathlib.Path({str(tmp_path)!r}), sorter.identify.comparison.Comparer.logits
 def slow(*a):
     (folder / "loading").touch()
     while not (folder / "go").exists(): time.sleep(0.05)
     return logits(*a)
-sorter.identify.runtime.Int8Network.logits = slow"""
+sorter.identify.comparison.Comparer.logits = slow"""
     station = rig()
     command = [*with_patch(gate), "python", "-m", "sorter", "run", "-c", station.path]
     station.process = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)

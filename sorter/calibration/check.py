@@ -20,6 +20,7 @@ from sorter.control.diagnosis import link_fault, stop_faults
 from sorter.control.selfcheck import DELAY
 from sorter.errors import DeviceError, SorterError
 from sorter.faults import FAULTS, Fault
+from sorter.identify.limits import LEAST_LETTER_PX
 from sorter.journal.schema import connect
 from sorter.journal.totals import last_drifts
 from sorter.records import Drift
@@ -180,6 +181,7 @@ class Line:
         return [
             self._frame_rate(),
             self._blur(),
+            self._small_print(),
             self._error(worst),
             self._gap(worst),
             self._first_gate(),
@@ -206,6 +208,12 @@ class Line:
         return judged(
             "frame rate", text, remedy, warn=share > GOOD_STEP, fail=share > LONGEST_STEP, step_mm=round(step_mm)
         )
+
+    def _small_print(self) -> Finding:
+        blur_mm = self.speed_mm_s * (self.config.camera.exposure_ms or 0) / 1000
+        height_mm = LEAST_LETTER_PX * max(self.view.mm_per_px, blur_mm / 2)
+        text = f"Quick teaching tells products apart by letters that are {height_mm:.0f} mm high or more."
+        return Finding("small print", "ok", text, {"least_print_mm": round(height_mm, 1)})
 
     def _blur(self) -> Finding:
         cell_mm, exposure_ms = self.view.cell_mm, self.config.camera.exposure_ms

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from sorter.cli import calibrate, line, operate, recognition, replay, report, simulate, studies, teach
+from sorter.cli import calibrate, line, operate, product, recognition, replay, report, simulate, studies, teach, train
 from sorter.errors import SorterError
 
 app = typer.Typer(
@@ -23,9 +23,10 @@ for command in (
     replay.replay,
     recognition.photos,
     recognition.recipes,
-    recognition.train,
+    train.train,
     recognition.classify,
     recognition.evaluate,
+    recognition.group,
     studies.study,
     studies.explain,
     line.init,
@@ -40,6 +41,7 @@ for command in (
     app.command()(command)
 app.add_typer(calibrate.app, name="calibrate")
 app.add_typer(teach.app, name="teach")
+app.add_typer(product.app, name="product")
 
 
 def _print_version(is_asked: bool) -> None:

@@ -20,7 +20,7 @@ class Client:
     def __init__(self, file_or_folder: Path) -> None:
         if not file_or_folder.exists():
             raise BadInputError(f"There is no {file_or_folder}. Give the station file, or its folder.")
-        folder = file_or_folder if file_or_folder.is_dir() else file_or_folder.parent
+        self.folder = folder = file_or_folder if file_or_folder.is_dir() else file_or_folder.parent
         self._absent = SorterError(f"No station is running in {folder}. Start it with `sorter run`, or systemctl.")
         try:
             with closing(Folder(folder)) as own:
@@ -40,7 +40,10 @@ class Client:
             ) from None
 
     def state(self) -> Any:
-        return self._ask("GET", "state", None)
+        return self.get("state")
+
+    def get(self, what: str) -> Any:
+        return self._ask("GET", what, None)
 
     def change(self, what: str, **arguments: object) -> Any:
         return self._ask("POST", what, json.dumps(arguments))["result"]

@@ -1,8 +1,7 @@
-"""Commands for models: photos, recipes, train, classify, evaluate."""
+"""Commands for models: photos, recipes, classify, evaluate."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -17,34 +16,15 @@ from sorter.cli.common import (
     numbers,
     print_json,
     progress_bar,
-    progress_lines,
     save_evidence,
 )
 from sorter.errors import BadInputError, SorterError
-
-
-class Device(StrEnum):
-    AUTO = "auto"
-    CPU = "cpu"
-    CUDA = "cuda"
 
 
 class PhotoSet(StrEnum):
     CARTONS = "cartons"
     DAMAGE = "damage"
     PRODUCE = "produce"
-
-
-Steps = Annotated[int | None, typer.Option(min=10, help="Training steps, in place of the recipe's.")]
-InputPx = Annotated[int | None, typer.Option(help="The side of the network's input, in place of the recipe's.")]
-LearningRate = Annotated[float | None, typer.Option(help="In place of the recipe's.")]
-Pretrained = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="NAME_OR_DIR",
-        help="Weights to start from, once for each backbone: their name on the Hugging Face hub, or their folder.",
-    ),
-]
 
 
 @contextmanager
@@ -100,78 +80,6 @@ def recipes(as_json: AsJson = False) -> None:
             )
         else:
             print(f"{name:16}{count:10,}{recipe.products:10}  {'yes' if recipe.can_refuse else 'no':19}{recipe.about}")
-
-
-def train(
-    photos: Annotated[Path, typer.Argument(help="A folder with one folder of photos for each product.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
-    recipe: Annotated[str | None, typer.Option(help="A name from `sorter recipes`, or a recipe's file.")] = None,
-    start: Annotated[
-        Path | None, typer.Option("--from", help="Start from this model, to add or remove products.")
-    ] = None,
-    refuse: Annotated[Path | None, typer.Option(metavar="DIR", help="Photos of products to reject.")] = None,
-    turn_away: Annotated[
-        str | None,
-        typer.Option(metavar="PERCENT", help="The share of good cartons that may be turned away. [default: 1%]"),
-    ] = None,
-    seed: Annotated[
-        int | None, typer.Option(min=0, max=2**63 - 1, help="Where the random numbers start. [default: 0]")
-    ] = None,
-    steps: Steps = None,
-    input_px: InputPx = None,
-    learning_rate: LearningRate = None,
-    pretrained: Pretrained = None,
-    device: Device = Device.AUTO,
-    as_json: AsJson = False,
-    json_progress: Annotated[bool, typer.Option("--json-progress", hidden=True)] = False,  # for the service
-) -> None:
-    """Make a model from one folder of photos for each product."""
-    from sorter.config.recipe import Recipe, load_recipe
-    from sorter.config.toml import checked
-    from sorter.files import replacing
-    from sorter.identify.model import read_model, write_model
-    from sorter.training.dataset import prepare
-    from sorter.training.threshold import HIGHEST
-
-    start_model = read_model(start) if start else None
-    before = start_model.card if start_model else None  # what is not given stays as it was
-    false_reject_share = _share(turn_away) if turn_away is not None else before.false_reject_share if before else 0.01
-    seed = seed if seed is not None else before.seed if before else 0
-    plan = (
-        checked(Recipe, before.recipe, f"The recipe in {start}")
-        if before and not recipe
-        else load_recipe(recipe or "default")
-    ).changed(steps=steps, input_px=input_px, learning_rate=learning_rate, pretrained=pretrained)
-    if turn_away and not plan.can_refuse:
-        raise BadInputError("This recipe turns nothing away. Leave out --turn-away, or use the default recipe.")
-    if before and before.refused_photos and not refuse:
-        raise BadInputError(
-            f"{start} was taught to refuse {before.refused_photos} photos. Give them again with --refuse."
-        )
-    with replacing(output) as scratch, progress_lines() if json_progress else progress_bar("Training") as update:
-        dataset = prepare(photos, refuse, plan)
-        with train_extra():
-            from sorter.training import train as training
-        options = training.Options(plan, seed, false_reject_share, device, start_model)
-        done = training.train(dataset, options, update)
-        write_model(done.model, scratch)
-    products, count = done.model.card.products, sum(len(product_class.photos) for product_class in dataset.classes)
-    removed = [name for name in start_model.card.products if name not in products] if start_model else []
-    if as_json:
-        counts = {"photos": count, "held_out": done.held_out, "held_out_named": done.held_out_named}
-        advice = [asdict(advice) for advice in done.advice]
-        print_json({"model": str(output), "products": products, "removed": removed} | counts | {"advice": advice})
-        return
-    print(f"Wrote {output}: {len(products)} products from {count} photos.")
-    if removed:
-        print(f"Removed, since {photos} has no folder for them: {', '.join(removed)}.")
-    print(f"It names {done.held_out_named} of the {done.held_out} photos that the network was not shown.")
-    if not plan.can_refuse:
-        print("It cannot refuse a stranger: whatever it is shown gets one of these names.")
-    if turn_away and any(output.threshold == HIGHEST for output in done.model.card.outputs):
-        print("These photos are so alike that the threshold is at its strictest. A larger --turn-away changes nothing.")
-    for each in done.advice:
-        print(f"- {each.text}")
 
 
 def classify(
@@ -233,11 +141,19 @@ def evaluate(
         print(f"{text_report(evaluation)}\nWrote {report}.")
 
 
-def _share(percent: str) -> float:
-    try:
-        share = float(percent.strip().removesuffix("%")) / 100
-    except ValueError:
-        share = 0
-    if not 0.0005 <= share <= 0.2:
-        raise BadInputError(f"--turn-away is {percent}. Give a percentage from 0.05% to 20%, such as 1%.")
-    return share
+def group(
+    folder: Annotated[Path, typer.Argument(help="Crops of one carton each, from one camera.")],
+    model: Annotated[Path | None, typer.Option(help="Leave out those that this model names.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Group crops by their artwork, the largest group first."""
+    from sorter.files import pictures_in, read_picture
+    from sorter.training.grouping import grouped
+
+    recogniser = load_recogniser(model)
+    crops = ((str(path), read_picture(path)) for path in reversed(pictures_in(folder)))
+    for images in grouped(each for each in crops if not (model and recogniser.look(each[1], in_haste=True).product)):
+        if as_json:
+            print_json({"images": images})
+        else:
+            print(f"{len(images)}: {' '.join(images)}")

@@ -27,11 +27,15 @@ if TYPE_CHECKING:
     from sorter.harness.result import Result
     from sorter.sim.line import Line
 
+DEMO_CARTONS = 36
 SERVED_PLC_PORT, SERVED_CAMERA_PORT = 5020, 5021  # the ports in the file that `init` writes
 
 
 def demo(
-    cartons: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many ride the belt.")] = 36,
+    cartons: Annotated[
+        int | None,
+        typer.Option(min=1, max=1_000_000, help="How many ride the belt. [default: 36, and more while a page is open]"),
+    ] = None,
     seed: Seed = 0,
     model: ModelFile = None,
     as_json: AsJson = False,
@@ -51,9 +55,12 @@ def demo(
     from sorter.sim.scenario import load_scenario
 
     products, catalogue = load_recogniser(model).card.products, drawn_catalogue()
-    scenario = load_scenario("standard", {"cartons": cartons})
+    scenario = load_scenario("standard", {"cartons": cartons or DEMO_CARTONS})
     start_logging("error")  # each reject shows its reason
-    print(f"{cartons} cartons ride a simulated belt at 1.5 m/s, past 13 gates driven over Modbus TCP.", file=sys.stderr)
+    what = f"{scenario.cartons} cartons ride a simulated belt at 1.5 m/s, past 13 gates driven over Modbus TCP."
+    print(
+        what + "\nWhile the page is open more follow, with two new products to teach." * (not cartons), file=sys.stderr
+    )
     with TemporaryDirectory(prefix="sorter-demo-") as folder, remote_line(scenario, catalogue, seed) as line:
         state = State(Path(folder, "station.toml"))
         own = {"model": model.absolute() if model else None, "allow_strangers": True}
@@ -63,7 +70,9 @@ def demo(
         service = Service(state, load_station(state.station_file))
 
         def stop_at_the_end() -> None:
-            line.wait_for_the_end()
+            from sorter.web.api import LiveStream
+
+            line.wait_for_the_end(lambda: not cartons and LiveStream.open_count > 0)
             service.stop()
 
         threading.Thread(target=stop_at_the_end, daemon=True).start()
@@ -72,7 +81,7 @@ def demo(
             def show(number: int, outcome: Outcome) -> None:
                 where = f"lane {outcome.lane}" if outcome.lane else f"reject: {outcome.reason}"
                 print(f"{number:4}  {outcome.item.identification.product or '?':28} {where}", file=sys.stderr)
-                update(number, cartons)
+                update(number, max(number, scenario.cartons))
 
             serve(
                 service,
@@ -80,6 +89,8 @@ def demo(
                 lambda address: print(f"The operator's page: {address}/#token={state.token()}", file=sys.stderr),
             )
         result = line.result(state.folder)
+    if taught := [name for name in service.snapshot.plan.products if name not in products]:
+        print(f"You taught {', '.join(taught)}. The simulator still counts those as strangers.", file=sys.stderr)
     _print_result(result, as_json)
 
 

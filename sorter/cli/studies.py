@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sorter.cli.common import AsJson, Seed, print_json, progress_bar
-from sorter.cli.recognition import Device, InputPx, LearningRate, PhotoSet, Steps, draw_photos, train_extra
+from sorter.cli.recognition import PhotoSet, draw_photos, train_extra
+from sorter.cli.train import Device, InputPx, LearningRate, Steps
 from sorter.errors import BadInputError
 
 if TYPE_CHECKING:

@@ -3,13 +3,16 @@
 import sys
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sorter.cli import operate
 from sorter.cli.common import AsJson, StationFile, print_json, print_table, progress_bar
 from sorter.errors import BadInputError, SorterError
+
+if TYPE_CHECKING:
+    from sorter.cli.client import Client
 
 app = typer.Typer(rich_markup_mode=None)
 POLL_S = 0.1
@@ -34,10 +37,11 @@ def teach(
     while product := typer.prompt("The next product's name (Enter when there are no more)", "", show_default=False):
         collect(product, config)
     train(config)
-    if not typer.confirm("Use the new model?"):
+    has_faces = any(client.state()["teaching"][key] for key in ("new_faces", "lost_faces"))
+    if not typer.confirm("Are those pictures right? " * has_faces + "Use the new model?"):
         discard(config)
         return
-    approve(config)
+    approve(config, has_faces)
     for product in [product for product, lane in client.state()["routes"].items() if lane is None]:
         operate.route(product, typer.prompt(f"The lane of {product}", "reject"), config)
 
@@ -68,8 +72,10 @@ def collect(
         client.change("teach/finish", keep=False)
         raise
     done = client.change("teach/finish")
-    if done["seen"] and not done["kept"]:
-        raise SorterError("Those cartons were of several products, so nothing was kept. Run only the one.")
+    if done["cause"] == "mixed":
+        raise SorterError(
+            "Those cartons were of several products, so nothing was kept. Run only one, or see `sorter teach groups`."
+        )
     if not done["kept"]:
         raise SorterError("No carton rode through by itself, so nothing was kept. Run some, with gaps between them.")
     if as_json:
@@ -82,10 +88,10 @@ def collect(
 @app.command()
 def train(
     config: StationFile,
-    recipe: Annotated[str | None, typer.Option(help="Start afresh with this one, such as slim.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="Train a whole network with torch, such as slim.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train on all the photos, at the lowest priority, and show the result beside the current model's."""
+    """Teach what is new in the photos, and show the result beside the current model's."""
     from sorter.cli.client import Client
 
     client = Client(config)
@@ -93,25 +99,65 @@ def train(
         client.change(
             "teach/train", recipe=str(Path(recipe).absolute()) if recipe and Path(recipe).is_file() else recipe
         )
-    with progress_bar("Training") as update:
-        while (status := client.state()["teaching"])["training"] == "running":
-            update(round(100 * status["progress"]), 100)
-            time.sleep(5 * POLL_S)
-    if status["training"] != "done":
-        raise SorterError(status.get("error", "The training was discarded."))
+    status = _trained(client)
     if as_json:
-        print_json({key: status[key] for key in ("current", "new", "held_out", "held_out_named", "advice")})
+        keys = "current", "new", "held_out", "held_out_named", "advice", "new_faces", "lost_faces", "least_print_mm"
+        print_json({key: status[key] for key in keys})
     else:
-        _print_comparison(status)
+        _print_comparison(status, client.folder)
 
 
 @app.command()
-def approve(config: StationFile) -> None:
+def groups(config: StationFile, as_json: AsJson = False) -> None:
+    """List the recent unknown cartons that look the same. Sorting goes on."""
+    from sorter.cli.client import Client
+
+    client = Client(config)
+    found = client.change("teach/groups")
+    for each in found:
+        if as_json:
+            print_json(each)
+        else:
+            picture = client.folder / "rejects" / f"{each['records'][0]}.jpg"
+            print(f"Group {each['records'][0]}: {len(each['records'])} cartons, such as {picture}")
+    if not (found or as_json):
+        print("No recent carton is unknown.")
+
+
+@app.command()
+def group(
+    record: Annotated[int, typer.Argument(help="The group's number: any of its records.")],
+    product: str,
+    config: StationFile,
+    lane: Annotated[int | None, typer.Option(help="Without one, it goes to reject.")] = None,
+) -> None:
+    """Teach a group of unknown cartons as this product, and give it a lane. Sorting goes on."""
+    from sorter.cli.client import Client
+
+    client = Client(config)
+    if not (found := [each["records"] for each in client.change("teach/groups") if record in each["records"]]):
+        raise BadInputError(f"Record {record} is in no group. `sorter teach groups` lists them.")
+    client.change("teach/group", records=found[0], product=product, lane=lane)
+    status = _trained(client, may_be_approved=True)
+    if status["training"] == "done":
+        _print_comparison(status, client.folder)
+        print("\nThis needs a look. Then run `sorter teach approve`, or `sorter teach discard`.")
+    else:
+        print(f"{product} is taught from {len(found[0])} cartons, and goes to {f'lane {lane}' if lane else 'reject'}.")
+
+
+@app.command()
+def approve(
+    config: StationFile,
+    confirm_faces: Annotated[
+        bool, typer.Option("--confirm-faces", help="You have looked at the pictures of the faces that change.")
+    ] = False,
+) -> None:
     """Switch to the newly trained model, without stopping."""
     from sorter.cli.client import Client
 
     client = Client(config)
-    client.change("teach/approve")
+    client.change("teach/approve", confirm_faces=confirm_faces)
     print("The new model is in use.")
     if waiting := [product for product, lane in client.state()["routes"].items() if lane is None]:
         print(f"These go to reject until `sorter route` or the page gives them a lane: {', '.join(waiting)}.")
@@ -127,15 +173,57 @@ def discard(config: StationFile) -> None:
 
 
 @app.command()
-def undo(config: StationFile) -> None:
-    """Go back to the earlier model, without stopping."""
+def versions(config: StationFile, as_json: AsJson = False) -> None:
+    """List the models that this station has used."""
     from sorter.cli.client import Client
 
-    Client(config).change("teach/undo")
-    print("The earlier model is in use. The same command goes forward again.")
+    for each in Client(config).get("versions"):
+        if as_json:
+            print_json(each)
+        else:
+            when = time.strftime("%Y-%m-%d %H:%M", time.localtime(each["time_s"]))
+            print(f"{'*' if each['current'] else ' '} {each['number']:3}  {when}  {each['what']}")
 
 
-def _print_comparison(status: dict[str, Any]) -> None:
+@app.command()
+def undo(
+    config: StationFile,
+    to: Annotated[int | None, typer.Option(metavar="VERSION", help="One of `sorter teach versions`.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would change.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Go back to the model before this one, or to any version, without stopping."""
+    from sorter.cli.client import Client
+
+    client = Client(config)
+    is_asked = sys.stdin.isatty() and not (dry_run or as_json)
+    change = client.change("teach/undo", version=to, dry_run=dry_run or is_asked)
+    if as_json:
+        print_json(change)
+        return
+    print(f"With version {change['version']}, products keep their lanes, and those at reject stay there.")
+    for product, lane in change["added"].items():
+        print(f"- {product} comes back, and goes to {f'lane {lane}' if lane else 'reject'}.")
+    for key, what in (("removed", "is no longer known"), ("changed", "is as it was taught then")):
+        for product in change[key]:
+            print(f"- {product} {what}.")
+    if is_asked and typer.confirm("Go back?", abort=True):
+        client.change("teach/undo", version=change["version"])
+    print("Nothing was changed." if dry_run else f"Version {change['version']} is in use.")
+
+
+def _trained(client: Client, may_be_approved: bool = False) -> dict[str, Any]:
+    model = client.state()["model"]
+    with progress_bar("Training") as update:
+        while (status := (state := client.state())["teaching"])["training"] == "running":
+            update(round(100 * status["progress"]), 100)
+            time.sleep(POLL_S)
+    if status["training"] != "done" and not (may_be_approved and state["model"] != model):
+        raise SorterError(status.get("error", "The training was discarded."))
+    return dict(status)
+
+
+def _print_comparison(status: dict[str, Any], folder: Path) -> None:
     models = {"current model": status["current"], "new model": status["new"]}
 
     def row(title: str, counts: list[dict[str, int]], key: str) -> dict[str, object]:
@@ -152,5 +240,16 @@ def _print_comparison(status: dict[str, Any]) -> None:
     ]
     print_table(rows, numeric=2)
     print(f"\nOf {status['held_out']} photos kept out of training, the new model names {status['held_out_named']}.")
+    print(f"This camera tells print apart whose letters are {status['least_print_mm']:g} mm high or more.")
     for text in status["advice"]:
         print(f"- {text}")
+    doubted = {face["product"] for face in status["new_faces"]}
+    for key, what in (
+        ("new_faces", "gets a NEW FACE"),
+        ("known_faces", "was known by"),
+        ("lost_faces", "LOSES a face"),
+    ):
+        for face in (face for face in status[key] if key != "known_faces" or face["product"] in doubted):
+            print(f"{face['product']} {what}: {folder / 'models' / 'candidate' / face['picture']}")
+    if doubted or status["lost_faces"]:
+        print("Look at these pictures. A face of another product would send its cartons down this one's lane.")

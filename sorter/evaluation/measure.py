@@ -149,7 +149,7 @@ def measure(
         size_mm = size_of(folder / name) or sizes_mm.get(name)
         jobs |= dict.fromkeys(paths, (name if name in known else None, size_mm and true_scale(*size_mm[:2])))
 
-    trials, reused, taught_from = [], 0, set(recogniser.card.fingerprints)
+    trials, reused, taught_from = [], 0, recogniser.card.taught_from
     preprocessing = recogniser.card.preprocessing
 
     def try_photo(path: Path) -> tuple[Trial, bool]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -114,8 +114,8 @@ class Aligner:
         fit = Fit(pose, -1)
         steps = ((cv2.MOTION_AFFINE, 20, 5), (cv2.MOTION_HOMOGRAPHY, 6, 3))
         for own, seen, (motion, most_steps, blur_px) in zip(self._levels, levels, steps, strict=True):
-            to_px, from_px = _to_px(len(own)), _from_px(len(own))
-            warp = (to_px @ fit.warp @ from_px).astype(np.float32)
+            to_own, from_own = to_px(*own.shape), from_px(*own.shape)
+            warp = (to_own @ fit.warp @ from_own).astype(np.float32)
             rows = 2 if motion == cv2.MOTION_AFFINE else 3
             until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, most_steps, 2e-3)
             with suppress(cv2.error):  # OpenCV's way to say that the pictures have nothing in common
@@ -123,7 +123,7 @@ class Aligner:
                 correlation, warp[:rows] = cv2.findTransformECC(
                     own, seen, warp[:rows], motion, until, everywhere, blur_px
                 )
-                found = from_px @ warp @ to_px
+                found = from_own @ warp @ to_own
                 if np.abs(corners_of(found) - corners_of(pose)).max() < 0.25:
                     fit = Fit(found, correlation)
         return fit
@@ -139,19 +139,20 @@ def shrunk(square: Array, size_px: int) -> Array:
 
 def warped(square: Array, warp: Array, size_px: int, border: int = cv2.BORDER_REPLICATE) -> Array:
     """The part of a crop that a fit says is the template, laid as the template is."""
-    matrix = _to_px(len(square)) @ warp @ _from_px(size_px)
+    matrix = to_px(*square.shape[1::-1]) @ warp @ from_px(size_px, size_px)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpPerspective(square, matrix, (size_px, size_px), flags=flags, borderMode=border)
 
 
-@cache
-def _to_px(size_px: int) -> Array:
-    return np.array([[size_px, 0, -0.5], [0, size_px, -0.5], [0, 0, 1]])
+@lru_cache
+def to_px(width_px: int, height_px: int) -> Array:
+    """From the unit square."""
+    return np.array([[width_px, 0, -0.5], [0, height_px, -0.5], [0, 0, 1]])
 
 
-@cache
-def _from_px(size_px: int) -> Array:
-    return np.array([[1 / size_px, 0, 0.5 / size_px], [0, 1 / size_px, 0.5 / size_px], [0, 0, 1]])
+@lru_cache
+def from_px(width_px: int, height_px: int) -> Array:
+    return np.linalg.inv(to_px(width_px, height_px))
 
 
 def sketch(square_bgr: Array) -> Array:

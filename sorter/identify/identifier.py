@@ -8,6 +8,7 @@ import numpy as np
 
 from sorter.identify import limits
 from sorter.identify.align import CORNERS, corners_of
+from sorter.identify.artwork import without_glare
 from sorter.identify.recognise import CropResult, Recogniser, identification_of
 from sorter.identify.restore import Restored, best_of, restored
 from sorter.identify.sizes import Scale, UsualSizes
@@ -33,6 +34,8 @@ class Answer(NamedTuple):
 class Findings:
     results: list[CropResult] = field(default_factory=list)
     views: list[Restored] = field(default_factory=list)  # of its face, once it has failed the check for damage
+    others: list[CropResult] = field(default_factory=list)  # of views that have no vote
+    joined: int = 0  # how many views were last joined into one
 
 
 class Identifier:
@@ -98,7 +101,12 @@ class Identifier:
                 crop.around(limits.MISSED_SHARE), crop.sides_mm[0] / crop.sides_mm[1]
             )
             if fit.correlation > max(first.correlation, limits.GOOD_FIT_CORRELATION):
-                first = replace(first, face_xy=corners_of(fit.warp), correlation=fit.correlation)
+                face_xy = corners_of(fit.warp)
+                findings.others.append(self.recogniser.look(crop.face(face_xy).picture_bgr, in_haste=True))
+                first = replace(first, face_xy=face_xy, correlation=fit.correlation)
+        # Where all but the small print is right, only that needs another view.
+        if first.differing <= limits.CLEAR_SHARE and not self._has_own_print(first, findings):
+            return None
         if not (view := _restored(crop, first)):
             return None
         assert first.face_xy is not None
@@ -106,11 +114,13 @@ class Identifier:
         is_first = not findings.views
         findings.views.append(view)
         best = self._look_at_best(findings.views, scale)
-        if is_first and not best.passes_easily and best.reason is not Reason.UNKNOWN:
-            earlier = (_restored(each, self.recogniser.look(each.image_bgr)) for each in crop.earlier_crops())
-            findings.views[:0] = filter(None, earlier)
+        is_enough = best.passes_easily and self._has_own_print(first, findings)
+        if is_first and not is_enough and best.reason is not Reason.UNKNOWN:
+            earlier = [(each, self.recogniser.look(each.image_bgr, in_haste=True)) for each in crop.earlier_crops()]
+            findings.others += [result for _, result in earlier]
+            findings.views[:0] = filter(None, (_restored(*each) for each in earlier))
             best = self._look_at_best(findings.views, scale)
-        if not (best.passes_easily and best.output == first.output):
+        if not (best.passes_easily and best.output == first.output and self._has_own_print(first, findings)):
             return None
         best = replace(best, face_xy=first.face_xy, correlation=first.correlation)
         findings.results = [best, *(each for each in findings.results if each.product)]
@@ -118,7 +128,19 @@ class Identifier:
 
     def _look_at_best(self, views: list[Restored], scale: Scale | None) -> CropResult:
         same = [view for view in views if view.template is views[-1].template]
-        return self.recogniser.look(best_of(same), scale, in_haste=True)
+        return self.recogniser.look(best_of(same), scale, in_haste=True, restored_as=same[-1].template)
+
+    def _has_own_print(self, first: CropResult, findings: Findings) -> bool:
+        """A restored face is too coarse for small print. So a real view must show it, or all of them together."""
+        own = [each for each in findings.results + findings.others if each.template is first.template]
+        comparisons = [each.comparison for each in own if each.comparison]
+        if not any(each.has_own_print for each in own) and len(comparisons) > max(1, findings.joined):
+            findings.joined = len(comparisons)
+            joined = self.recogniser.look(without_glare(comparisons), in_haste=True)
+            findings.others.append(replace(joined, comparison=None))
+        return any(
+            each.has_own_print and each.template is first.template for each in findings.results + findings.others
+        )
 
     def _face_in(self, crop: Crop, result: CropResult) -> Array | None:
         if result.product or result.correlation > limits.GOOD_FIT_CORRELATION:

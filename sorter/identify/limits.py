@@ -23,11 +23,56 @@ LEAST_CORRELATION: Final = 0.55  # the same
 PLAIN_VARIANCE: Final = 15  # in grey levels squared; below this a cell is plain, and plain matches plain
 RIM_PX: Final = 2  # the face's very edge shows belt or wall as often as print
 
+# Quickly taught models
+LEAST_LIKENESS: Final = 0.45  # of a sketch, for its face to be tried
+NEARLY_AS_LIKE: Final = 0.08  # as the likeliest sketch, for another face to be tried too
+LEAST_FIT_CORRELATION: Final = 0.35  # with less, the network is not asked
+MOST_MISPRINT: Final = 0.6  # of a template's match; the same
+FAINT_OTHER_SHARE: Final = 0.002  # of the face; less other print than this costs next to no score
+OTHER_WEIGHT: Final = 3.0  # of the score, for each e-fold of other print
+MOST_OTHER_SHARE: Final = 0.2  # with more, the small print is not worth reading
+WHOLE_SHARE: Final = 0.015  # of the face; with less covered, all of it was seen
+NEAREST_PHOTOS: Final = 3  # by which something with no fixed print is judged
+LEAST_DISTANCE: Final = 0.02  # between summaries: another camera or light makes this much
+DISTANCE_WEIGHT: Final = 8.0  # of the score, for each e-fold of the distance from those
+
+# Shipping labels
+MOST_LABEL_SHARE: Final = 0.25  # of the face may be under them, where they are allowed
+PAPER_LEVEL: Final = 130  # white paper is brighter
+PAPER_TINT_SHARE: Final = 0.18  # and has less colour
+LABEL_GREY_SHARE: Final = 0.7  # of a label's pixels have no colour
+LABEL_PAPER_SHARE: Final = 0.4  # and this many are paper
+
+# Fine print
+MOST_ZOOM: Final = 1.4  # a crop that is larger than the taught picture by more is shrunk first
+MOST_LANDMARKS: Final = 60  # corners of the print, by which a crop is laid on it
+DARK_LEVELS: Final = 20  # are added to a brightness before dividing by it, so that noise in the dark is no print
+FAINT_DETAIL: Final = 60  # in bytes of detail, squared; print of less contrast is not looked at
+SUSPECT_LOSS: Final = 0.22  # of a cell's correlation, before the network looks at it
+MOST_SHIFT_PX: Final = 4  # by which a window may be moved to fit
+GLARE_LEVELS: Final = 10  # a pixel that is brighter than the taught one by more may be glare
+LOSS_WEIGHT: Final = 6.0  # of the correlation's loss beyond that, in log-odds
+LEAST_LETTER_PX: Final = 10  # the height of the smallest print that is told apart; see docs/performance.md
+MOST_WINDOWS: Final = 6  # that it looks at in one crop
+
+# Twins
+TWIN_RIM_SHARE: Final = 0.02  # of each side tells nothing
+TWIN_WEIGHT: Final = 7.0  # of a lead, in log-odds
+TWIN_NOISE_LEVELS: Final = 2.0  # of a patch's bytes; twins that differ by no more give no lead
+TELLING_PLACES: Final = 6  # are kept for each pair
+TELLING_SHARE: Final = 0.25  # of the difference at the pair's best place, for another place to count
+
 # Restoring
 MOST_TRAIL_SHARE: Final = 0.45  # frames that are more alike show a belt that has hardly moved
 NEARLY_CLIPPED_LEVEL: Final = 242  # JPEG, and taking a trail away, leave a clipped pixel a little lower
 CLIPPED_LEVELS: Final = 100  # a clipped pixel counts as this far off, since it may hide damage
 PATCH_PX: Final = 5  # of a template; choosing among views for smaller patches could piece together other print
+
+# The table round a carton in a photo
+LEAST_TABLE_SPREAD: Final = (7, 2, 2)  # in Lab: light varies more than colour does
+OFF_TABLE_SPREADS: Final = 4
+LEAST_CARTON_SHARE: Final = 0.06  # of the photo
+FOUR_SIDED_SHARE: Final = 0.9  # of the four-sided figure round it
 
 # Sizes
 SIZE_TOLERANCE_SHARE: Final = 0.05  # of each side of the face

@@ -1,11 +1,12 @@
 """Runs the int8 network on ONNX Runtime."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from sorter.config.recipe import Levels
 from sorter.errors import BadInputError
+from sorter.identify.comparison import Comparer
 from sorter.identify.model import Model
 from sorter.identify.preprocess import to_tensor
 from sorter.records import Array
@@ -23,13 +24,12 @@ class Int8Network:
         return np.asarray(self._session.run(None, {"crops": to_tensor(squares_bgr, self._levels)})[0])
 
 
-def proven_network(model: Model) -> Int8Network:
+def proven[N: Int8Network | Comparer](model: Model, load: Callable[[], N]) -> N:
     """The model's network, warmed up, once it has given its stored answers on this machine."""
-    card = model.card
     try:
-        network = Int8Network(model.network_onnx, card.preprocessing.levels)
+        network = load()
         logits = np.vstack([network.logits([probe]) for probe in model.probes_bgr])
-        drift = np.abs(logits - np.reshape(card.probe_logits, (-1, len(card.outputs) + card.can_refuse))).max()
+        drift = np.abs(logits - np.reshape(model.card.probe_logits, logits.shape)).max()
     except Exception as error:  # ONNX Runtime's errors have no narrower common base
         raise BadInputError("The model's network does not run. Make it again with `sorter train`.") from error
     if not drift <= PROBE_TOLERANCE:

@@ -41,10 +41,26 @@ def true_scale(one_mm: float, other_mm: float) -> Scale:
     return Scale(max(one_mm, other_mm), min(one_mm, other_mm), math.inf)
 
 
-def product_of_size(sizes_mm: Mapping[str, Size | None], seen: Scale | None) -> str | None:
+def product_of_size(sizes_mm: Mapping[str, Size | None], seen: Scale | None, may_lie_otherwise: bool) -> str | None:
     """The one product that a face of this size can be."""
-    fitting = [name for name, size_mm in sizes_mm.items() if not (seen and size_mm) or _fits(size_mm, seen)]
+    fitting = [
+        name
+        for name, size_mm in sizes_mm.items()
+        if not (seen and size_mm)
+        or any(_fits(way, seen) for way in (ways_of_lying(size_mm) if may_lie_otherwise else [size_mm]))
+    ]
     return fitting[0] if len(fitting) == 1 else None
+
+
+def ways_of_lying(size_mm: Size) -> list[Size]:
+    """As it was given, on its side, and on its end."""
+    long, short, height = size_mm
+    return [size_mm, (max(long, height), min(long, height), short), (max(short, height), min(short, height), long)]
+
+
+def way_of_lying(size_mm: Size, aspect: float) -> Size:
+    """The one that shows a face of that shape."""
+    return min(ways_of_lying(size_mm), key=lambda way: abs(math.log(way[0] / way[1] / aspect)))
 
 
 def overlap(one_mm: Size, other_mm: Size) -> bool:

@@ -81,6 +81,8 @@ class Template:
         in_crop = cv2.erode(in_crop, SQUARE_3, iterations=limits.RIM_PX, borderType=cv2.BORDER_CONSTANT, borderValue=0)
         levels = difference(self._soft_bgr, seen_bgr) * in_crop
         differing = patches(levels > self.tolerance)
+        # What reaches the rim goes on into it: a crushed corner lies mostly there.
+        differing |= cv2.dilate(differing, SQUARE_3, iterations=limits.RIM_PX + 1) & (1 - in_crop)
         area = cv2.countNonZero(differing) / differing.size
         return Match(fit, levels, differing, area, *_fine_print(self._print_bgr, _print_of(seen_bgr)))
 
@@ -93,11 +95,16 @@ def patches(over: Array) -> Array:
 
 def laid_on(template_bgr: Array, square_bgr: Array, fit: Fit) -> Array:
     """The crop in the template's place and light, as float32."""
-    seen = warped(square_bgr, fit.warp, SIZE_PX).astype(np.float32)
-    gain, offset = _light(template_bgr, seen)
-    relit = (seen - offset) / gain
+    return relit(template_bgr, warped(square_bgr, fit.warp, SIZE_PX))
+
+
+def relit(own_bgr: Array, seen_bgr: Array) -> Array:
+    """What is seen, in the light of a picture of the same size on which it is laid."""
+    seen = seen_bgr.astype(np.float32)
+    gain, haze = _light(shrunk(own_bgr, SIZE_PX), shrunk(seen, SIZE_PX))
+    even = (seen - haze) / cv2.resize(gain, seen.shape[1::-1])
     # A clipped highlight says only that the print is at least that bright.
-    return np.asarray(np.where(seen >= CLIPPED_LEVEL, np.maximum(relit, template_bgr), relit), np.float32)
+    return np.asarray(np.where(seen >= CLIPPED_LEVEL, np.maximum(even, own_bgr), even), np.float32)
 
 
 def difference(own_bgr: Array, seen_bgr: Array) -> Array:
@@ -130,7 +137,7 @@ def _light(template_bgr: Array, seen_bgr: Array) -> tuple[Array, Array]:
     level = float(np.sort((seen + 5) / (own + np.float32(5)))[len(own) // 2])
     weights = robust_weights(_SHADING * own[:, None], seen, level, seen < CLIPPED_LEVEL)
     gain = (_SHADING @ weights[:-1]).reshape(SIZE_PX // 4, SIZE_PX // 4, 3).clip(0.4 * level, 2.5 * level)
-    return cv2.resize(gain.astype(np.float32), (SIZE_PX, SIZE_PX)), np.asarray(weights[-1], np.float32)
+    return gain.astype(np.float32), np.asarray(weights[-1], np.float32)
 
 
 def robust_weights(terms: Array, seen: Array, level: float, is_known: Array) -> Array:

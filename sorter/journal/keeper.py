@@ -50,6 +50,7 @@ class Keeper:
         """Follows the lanes' contents, so that they are known here even if the entry is never written."""
         if isinstance(entry, LaneCleared):
             self.lane_contents -= {(entry.lane, product) for product in entry.products}
+            self.lane_contents |= {(entry.lane, entry.renamed_to)} if entry.renamed_to else set()
         elif isinstance(entry, Outcome) and entry.bound_for and not entry.is_final:
             self.lane_contents |= {(entry.bound_for, entry.item.identification.product or UNKNOWN_CONTENTS)}
 

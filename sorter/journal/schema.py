@@ -11,7 +11,9 @@ FILE_NAME = "journal.sqlite"
 APPLICATION_ID = 0x534F5254
 QUARTER_S = 900  # every time zone's hours are whole quarters
 
-CARTON_COLUMNS = "time_s, product, confidence, length_mm, width_mm, lane, reason, bound_for, plc_said, model, verified"
+CARTON_COLUMNS = (
+    "time_s, product, confidence, length_mm, width_mm, lane, reason, bound_for, plc_said, model, damaged, verified"
+)
 MIGRATIONS = [
     """
     CREATE TABLE cartons (
@@ -68,13 +70,18 @@ MIGRATIONS = [
         INSERT INTO recalls (record_id) SELECT new.id WHERE new.check_lanes NOT NULL;
     END;
     """,
+    """
+    ALTER TABLE cartons ADD COLUMN damaged INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE underway ADD COLUMN damaged INTEGER NOT NULL DEFAULT 0;
+    """,
 ]
 # Only the station migrates. A reader may have no right to, or an older release may still be running.
 READ_AS_CURRENT = {
     1: """
-    CREATE TEMP VIEW cartons AS SELECT *, NULL AS verified, NULL AS check_lanes FROM main.cartons;
+    CREATE TEMP VIEW cartons AS SELECT *, NULL AS verified, NULL AS check_lanes, 0 AS damaged FROM main.cartons;
     CREATE TEMP VIEW totals AS SELECT *, 0 AS verified, 0 AS to_check FROM main.totals;
-    """
+    """,
+    2: "CREATE TEMP VIEW cartons AS SELECT *, 0 AS damaged FROM main.cartons;",
 }
 
 

@@ -32,6 +32,7 @@ class FaultChange(NamedTuple):
 class LaneCleared(NamedTuple):
     lane: int
     products: set[str]
+    renamed_to: str | None = None  # then they are still there, under this name
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +117,8 @@ class Journal:
                 elif isinstance(entry, LaneCleared):
                     gone = [(entry.lane, product) for product in entry.products]
                     database.executemany("DELETE FROM lane_contents WHERE lane = ? AND product = ?", gone)
+                    renamed = [(entry.lane, entry.renamed_to)] * bool(entry.renamed_to)
+                    database.executemany("INSERT OR IGNORE INTO lane_contents VALUES (?, ?)", renamed)
                 elif isinstance(entry, Recall):
                     self._write_recall(entry, to_wall_s)
                 elif isinstance(entry, Drift):
@@ -201,7 +204,7 @@ class Journal:
         recall = self.database.execute(query, [item.id]).fetchone()
         is_doubted = recall and not _was_seen_there(outcome.verified, outcome.lane)
         proof = [None, recall[0]] if is_doubted else [outcome.verified, None]
-        return [*seen, *map(round, item.size_mm), *fate, item.model, *proof]
+        return [*seen, *map(round, item.size_mm), *fate, item.model, identification.is_damaged, *proof]
 
     def _write_recall(self, recall: Recall, to_wall_s: float) -> None:
         """The wall clock may have been set since those records were written."""

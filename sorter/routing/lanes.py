@@ -49,6 +49,14 @@ class Lanes:
         self._contents[self.routes[product]].add(product)
         return self.routes[product]
 
+    def rename(self, product: str, name: str) -> list[int]:
+        """Returns the lanes that hold it. They need not be emptied."""
+        lanes = [lane for lane, products in self._contents.items() if product in products]
+        for lane in lanes:
+            self._contents[lane] = self._contents[lane] - {product} | {name}
+        self.reroute(self.routes)
+        return lanes
+
     def clear(self, lane: int) -> set[str]:
         """Returns the products that are gone from it."""
         gone = self.leftovers(lane)

@@ -159,8 +159,19 @@ class Service:
     def set_teaching(self, is_teaching: bool) -> None:
         self.ask(lambda station: station.set_teaching(is_teaching))
 
+    def check_lane(self, lane: int | None) -> None:
+        if lane not in (None, *(lanes := sorted(gate.lane for gate in self.config.gates))):
+            raise BadInputError(f"Lane {lane} has no gate. Use one of {lanes}.")
+
     def lane_cleared(self, lane: int) -> None:
         self.ask(lambda station: self.journal_writer.add(LaneCleared(lane, station.lane_cleared(lane))))
+
+    def rename_in_lanes(self, product: str, name: str) -> None:
+        def rename(station: Station) -> None:
+            for lane in station.lanes.rename(product, name):
+                self.journal_writer.add(LaneCleared(lane, {product}, name))
+
+        self.ask(rename)
 
     def save_black_box(self) -> object:
         return self.ask(lambda _: self._save_black_box("request")).result()

@@ -50,6 +50,16 @@ class Line:
     def finished(self) -> bool:
         return self.belt_mm > self.cartons[-1].place_mm + self._longest_mm + self.end_mm
 
+    def lay_more(self, scenario: Scenario, catalogue: Catalogue) -> None:
+        """Behind the last carton, and out of sight."""
+        more = lay_cartons(scenario, catalogue, self._rng)
+        free_mm = max(self.cartons[-1].tail_mm + max(scenario.feed.gap_mm), self.belt_mm + 2 * scenario.camera.view_mm)
+        shift_mm = free_mm - more[0].lead_mm
+        for carton in more:
+            carton.place_mm += shift_mm
+        self._longest_mm = max(self._longest_mm, *(carton.reach_mm[0] for carton in more))
+        self.cartons += more
+
     def start(self) -> None:
         """The operator presses reset, and the belt runs."""
         self.plc.press_reset()

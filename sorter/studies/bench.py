@@ -77,7 +77,7 @@ class Bench:
         except CollapseError as collapse:  # a result, to a study
             return Entrant(name, options.recipe, collapse.steps, time.process_time() - start_s, None, {}, None)
         teaching_cpu_s = time.process_time() - start_s
-        recogniser, looks_s = Recogniser(training.model), []
+        recogniser, looks_s = Recogniser(training.taught.model), []
         answers: dict[int, list[Answer]] = {angle_deg: [] for angle_deg in angles_deg}
         for truth, path in self.tested:
             photo_bgr = read_picture(path)
@@ -87,7 +87,7 @@ class Bench:
                 own.append((truth, recogniser.look(crop_bgr).product))
                 looks_s.append(time.thread_time() - start_s)
         look_ms = 1000 * float(np.median(looks_s))
-        return Entrant(name, options.recipe, training.steps, teaching_cpu_s, training.model, answers, look_ms)
+        return Entrant(name, options.recipe, training.steps, teaching_cpu_s, training.taught.model, answers, look_ms)
 
 
 def _test_folder(folder: Path, taught: dict[str, list[Path]]) -> list[tuple[str, Path]]:

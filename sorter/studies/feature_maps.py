@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import onnx
 import onnxruntime
 
+from sorter.identify.comparison import inputs_for
 from sorter.identify.model import Model
 from sorter.identify.preprocess import framed, to_tensor
 from sorter.identify.recognise import Recogniser
@@ -13,6 +14,7 @@ from sorter.studies.plots import Plot, picture_rows
 
 # What may stand between a convolution and its activated maps. Rounding to 8 bits can be the ReLU itself.
 ON_THE_WAY = {"QuantizeLinear", "DequantizeLinear", "Add", "Relu", "Sigmoid"}
+MODEL_A_CONVOLUTIONS = 4
 
 
 def explanation(models: Sequence[tuple[str, Model]], crop_bgr: Array) -> Plot:
@@ -31,11 +33,16 @@ def fused_maps(model: Model, square_bgr: Array) -> list[Array]:
     network = onnx.load_from_string(model.network_onnx)
     reader_of = {name: node for node in reversed(network.graph.node) for name in node.input}
     names = [_activated(node, reader_of) for node in network.graph.node if node.op_type == "Conv"]
+    names = names[:MODEL_A_CONVOLUTIONS] if model.card.is_quick else names  # the others compare two pictures
     distinct = list(dict.fromkeys(names))  # a residual block's last convolution shares its maps with the shortcut's
     network.graph.output.extend(onnx.ValueInfoProto(name=name) for name in distinct)
     session = onnxruntime.InferenceSession(network.SerializeToString(), providers=["CPUExecutionProvider"])
-    crops = to_tensor([square_bgr], model.card.preprocessing.levels)
-    maps = dict(zip(distinct, session.run(distinct, {"crops": crops}), strict=True))
+    inputs = (
+        inputs_for(square_bgr)
+        if model.card.is_quick
+        else {"crops": to_tensor([square_bgr], model.card.preprocessing.levels)}
+    )
+    maps = dict(zip(distinct, session.run(distinct, inputs), strict=True))
     return [maps[name][0].sum(axis=0) for name in names]
 
 

@@ -15,29 +15,33 @@ from sorter.records import Array
 
 
 class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, name: str, batches: Sequence[Array]) -> None:
-        self._name, self._batches = name, iter(batches)
+    def __init__(self, names: Sequence[str], batches: Sequence[Sequence[Array]]) -> None:
+        self._names, self._batches = names, iter(batches)
 
     def get_next(self) -> dict[str, Array] | None:
         batch = next(self._batches, None)
-        return None if batch is None else {self._name: batch}
+        return None if batch is None else dict(zip(self._names, batch, strict=True))
 
 
 def to_int8_onnx(
-    network: torch.nn.Module, batches: Sequence[Array], name: str = "crops", free_axes: Sequence[int] = (0,)
+    network: torch.nn.Module,
+    batches: Sequence[Sequence[Array]],
+    inputs: Sequence[str] = ("crops",),
+    outputs: Sequence[str] = ("logits",),
+    free_axes: Sequence[int] = (0,),
 ) -> bytes:
-    """`batches` are typical inputs, from which the range of each activation is taken. `name` is the input's."""
+    """`batches` are typical inputs, from which the range of each activation is taken."""
     logging.disable(logging.WARNING)  # both libraries give advice that is meant for their developers
     try:
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             floats, ints = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
             torch.onnx.export(
                 network.eval(),
-                (torch.from_numpy(np.ascontiguousarray(batches[0])),),
+                tuple(torch.from_numpy(np.ascontiguousarray(each)) for each in batches[0]),
                 floats,
-                input_names=[name],
-                output_names=["logits"],
-                dynamic_shapes=[dict.fromkeys(free_axes, torch.export.Dim.AUTO)],
+                input_names=list(inputs),
+                output_names=list(outputs),
+                dynamic_shapes=[dict.fromkeys(free_axes, torch.export.Dim.AUTO)] * len(inputs),
                 opset_version=18,
                 external_data=False,
                 verbose=False,
@@ -45,7 +49,7 @@ def to_int8_onnx(
             quantization.quantize_static(
                 floats,
                 ints,
-                _Examples(name, batches),
+                _Examples(inputs, batches),
                 per_channel=True,
                 reduce_range=True,  # 7-bit weights: full ones overflow on a CPU without VNNI
                 activation_type=quantization.QuantType.QUInt8,

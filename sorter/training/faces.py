@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from sorter.identify.align import SIZE_PX, shrunk, turned_sketches
+from sorter.identify.align import SIZE_PX, Fit, shrunk, turned_sketches
 from sorter.identify.limits import MOST_DIFFERING_SHARE
 from sorter.identify.template import Match, Template, laid_on
 from sorter.records import Array
@@ -22,43 +23,61 @@ FOLDS = 6
 PRINTED = 0.8  # photos of one print share at least this much of their fine detail; biscuits and fruit do not
 
 
-@dataclass(frozen=True)
+class Figures(NamedTuple):
+    """Of one photo against its face's artwork; see `Comparison`."""
+
+    other: float
+    damage: float
+    misprint: float
+
+
+class Print(NamedTuple):
+    """A face in full resolution, for quick teaching."""
+
+    jpeg: bytes
+    length_px: int
+    varying_cells: list[int]
+    figures: dict[Photo, Figures]
+
+
+@dataclass(eq=False)
 class Face:
     """A template and the photos that show it, with each one's figures against a template made without it."""
 
     template: Template
-    photos: list[Photo]
+    photos: list[Photo]  # none if it was taught before
+    fits: list[Fit]
     areas: list[float]
     mismatches: list[float]
     detail: float
+    print: Print | None = None
+    earlier_photos: int = 0
+
+    @property
+    def count(self) -> int:
+        return len(self.photos) or self.earlier_photos
 
 
 def learn_faces(photos: Sequence[Photo]) -> list[Face]:
     """No faces if the product has no fixed print. A photo that is like no other is in none of them."""
     if len(photos) == 1:
-        return [Face(_as_template(photos[0]), list(photos), [], [], 1)]
-    faces = [_face(first, members) for first, members in _clusters(photos)]
+        return [Face(_as_template(photos[0]), list(photos), [Fit(np.eye(3), 1)], [], [], 1)]
+    faces = [face_of(first, members) for first, members in _clusters(photos)]
     faces = [face for face in faces if face.detail >= PRINTED - 0.8 / len(face.photos)]  # few make a rough template
     return faces if 2 * sum(len(face.photos) for face in faces) > len(photos) else []
 
 
-def with_limits(faces_by_product: Sequence[Sequence[Face]]) -> list[list[Face]]:
-    """Sets how much may differ. Every product's faces have a say: fingers on some photos foretell fingers on all."""
-    all_faces = [face for faces in faces_by_product for face in faces]
-    all_areas = [area for face in all_faces for area in face.areas]
-    common = np.quantile(all_areas or [MOST_DIFFERING_SHARE], [0.75, 0.98])
-    common_mismatch = np.median([mismatch for face in all_faces for mismatch in face.mismatches] or [0])
-
-    def limited(face: Face) -> Face:
+def with_limits(faces: Sequence[Face]) -> None:
+    """Sets how many of the pixels may differ. All faces have a say: glare on some photos foretells glare on all."""
+    common = np.quantile([area for face in faces for area in face.areas] or [MOST_DIFFERING_SHARE], [0.75, 0.98])
+    common_mismatch = np.median([mismatch for face in faces for mismatch in face.mismatches] or [0])
+    for face in (face for face in faces if face.photos):
         usual, worst = np.maximum(common, np.quantile(face.areas or [0], [0.75, 1]))
         limit = LEAST_LIMIT + min(8 * usual, 2 * worst)  # one spoilt photo does not set it
         limit = limit if limit < LOOSEST_LIMIT else max(limit, MOST_DIFFERING_SHARE)
         own_say = len(face.mismatches) / (len(face.mismatches) + 5)
         usual_mismatch = own_say * np.median(face.mismatches or [0]) + (1 - own_say) * common_mismatch
-        template = replace(face.template, limit=float(limit), usual_mismatch=float(usual_mismatch))
-        return replace(face, template=template)
-
-    return [[limited(face) for face in faces] for faces in faces_by_product]
+        face.template = replace(face.template, limit=float(limit), usual_mismatch=float(usual_mismatch))
 
 
 def _as_template(photo: Photo) -> Template:
@@ -112,7 +131,7 @@ def _averaged(guess: Template, photos: Sequence[Photo]) -> Template:
     return replace(guess, picture_bgr=_median(laid))
 
 
-def _face(guess: Template, photos: list[Photo]) -> Face:
+def face_of(guess: Template, photos: list[Photo]) -> Face:
     fits = [guess.aligner.fit(photo.square_bgr) for photo in photos]
     step = 1 + len(photos) // MOST_AVERAGED
     laid = {i: laid_on(guess.picture_bgr, photos[i].square_bgr, fits[i]) for i in range(0, len(photos), step)}
@@ -130,7 +149,7 @@ def _face(guess: Template, photos: list[Photo]) -> Face:
     aspect = float(np.median([photo.aspect for photo in photos]))
     template = Template(_median(list(laid.values())), tolerance, aspect, usual_mismatch=float(np.median(mismatches)))
     return Face(
-        template, photos, [match.area for match in final], mismatches, float(np.median([m.detail for m in final]))
+        template, photos, fits, [match.area for match in final], mismatches, float(np.median([m.detail for m in final]))
     )
 
 

@@ -1,6 +1,6 @@
 """Compares products with each other: which share artwork, which are alike, and which photos are misfiled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -8,24 +8,39 @@ from typing import NamedTuple
 import numpy as np
 
 from sorter.config.product import Size
+from sorter.config.recipe import Framing
 from sorter.errors import BadInputError
 from sorter.identify.align import sketch, turned_sketches
 from sorter.identify.sizes import overlap
 from sorter.records import Array
-from sorter.training.faces import LEAST_LIMIT, Face, learn_faces
+from sorter.training.faces import LEAST_LIMIT, Face
 from sorter.training.photos import Photo
 
 NEIGHBOURS = 3  # the faces of other products that each face and photo is compared with
 SAME_AREA, ALIKE_AREA = LEAST_LIMIT, 0.05  # the share of two artworks that differs
 MISFILED_LEAD = 2.0  # how much less mismatch a photo has under another product than under its own
+MISFILED_LEAST = 0.3
 
 
-@dataclass
+class Method(NamedTuple):
+    """How the photos are read."""
+
+    size_px: int
+    framing: Framing
+    learn: Callable[[Sequence[Photo]], list[Face]] | None  # None if no faces are wanted
+    # Do two faces with the same template differ in small print? The warp is from the first to the second.
+    differ: Callable[[Face, Face, Array], bool] = lambda *_: False
+
+    def faces_of(self, photos: Sequence[Photo]) -> list[Face]:
+        return self.learn(photos) if self.learn else []
+
+
+@dataclass(eq=False)
 class ProductClass:
     """What one output of the network is to learn: a product, or several that differ only in size."""
 
     sizes_mm: dict[str, Size | None]
-    photos: list[Photo]
+    photos: list[Photo]  # none if it was taught before
     faces: list[Face]  # none if it has no fixed print
 
     @property
@@ -54,43 +69,50 @@ class _Gallery:
         return [entry for entry in others if entry[0] is not own][:NEIGHBOURS]
 
 
-class _Likeness(NamedTuple):
+class Likeness(NamedTuple):
     product_class: ProductClass
     face: Face
     other: ProductClass
     other_face: Face
     area: float  # that differs
     is_same: bool
+    warp: Array  # from the other face to this one
 
 
-def _likenesses(classes: Sequence[ProductClass]) -> list[_Likeness]:
+def _likenesses(classes: Sequence[ProductClass], method: Method) -> list[Likeness]:
     """The pairs of faces, of different products, that are nearly or quite the same."""
     gallery, found = _Gallery(classes), []
-    for product_class in classes:
+    for product_class in (each for each in classes if each.photos):
         for face in product_class.faces:
             for other, other_face in gallery.near(face.template.picture_bgr, product_class):
                 match = other_face.template.match(face.template.picture_bgr)
                 noise = float(np.median(face.areas + other_face.areas or [0]))
                 is_same = match.area < SAME_AREA + noise / 2 and match.detail > 0.9
+                is_same = is_same and not method.differ(other_face, face, match.fit.warp)
                 if match.area < ALIKE_AREA + noise:
-                    found.append(_Likeness(product_class, face, other, other_face, match.area, is_same))
+                    found.append(Likeness(product_class, face, other, other_face, match.area, is_same, match.fit.warp))
     return found
 
 
-def sort_out(classes: list[ProductClass]) -> tuple[list[ProductClass], list[Advice]]:
+def sort_out(classes: list[ProductClass], method: Method) -> tuple[list[ProductClass], list[Advice], list[Likeness]]:
     """Leaves misfiled photos out, and merges the products that share artwork."""
-    likenesses = _likenesses(classes)
+    likenesses, faces = _likenesses(classes, method), _faces_of(classes)
     if misfiled := _drop_misfiled_faces(likenesses):
-        likenesses = _likenesses(classes)  # a dropped face may have hidden another neighbour
-    classes, alike = _merge_shared_artwork(classes, likenesses)
-    return classes, misfiled + alike + _drop_misfiled_photos(classes)
+        likenesses = _likenesses(classes, method)  # a dropped face may have hidden another neighbour
+    classes, alike = _merge_shared_artwork(classes, likenesses, method)
+    advice = misfiled + alike + _drop_misfiled_photos(classes, method)
+    return classes, advice, likenesses if faces == _faces_of(classes) else _likenesses(classes, method)
 
 
-def _drop_misfiled_faces(likenesses: Sequence[_Likeness]) -> list[Advice]:
+def _faces_of(classes: Sequence[ProductClass]) -> list[Face]:
+    return [face for each in classes for face in each.faces]
+
+
+def _drop_misfiled_faces(likenesses: Sequence[Likeness]) -> list[Advice]:
     """Several misfiled photos of one product would pass for a face of their own."""
     advice = []
-    for product_class, face, other, other_face, _, is_same in likenesses:
-        is_minor = 3 * len(face.photos) <= len(product_class.photos) and 2 * len(face.photos) <= len(other_face.photos)
+    for product_class, face, other, other_face, _, is_same, _ in likenesses:
+        is_minor = 3 * len(face.photos) <= len(product_class.photos) and 2 * len(face.photos) <= other_face.count
         if is_same and is_minor and face.photos[0] in product_class.photos:
             product_class.faces = [own for own in product_class.faces if own is not face]
             product_class.photos = [photo for photo in product_class.photos if photo not in face.photos]
@@ -103,30 +125,36 @@ def _misfiled(photo: Photo, other: ProductClass) -> Advice:
 
 
 def _merge_shared_artwork(
-    classes: list[ProductClass], likenesses: list[_Likeness]
+    classes: list[ProductClass], likenesses: list[Likeness], method: Method
 ) -> tuple[list[ProductClass], list[Advice]]:
     same = [likeness for likeness in likenesses if likeness.is_same]
     shared = {id(face) for likeness in same for face in (likeness.face, likeness.other_face)}
-    groups = {product_class.name: {product_class.name: product_class} for product_class in classes}
+    groups = {product_class: [product_class] for product_class in classes}
     for product_class, face, other, *_ in same:
         if not all(id(own) in shared for own in product_class.faces + other.faces):
             raise BadInputError(
                 f"{product_class.name} and {other.name} share a face, that of {face.photos[0].path}. "
                 "A carton that shows it could be either. Take its photos out of both folders, so that it is rejected."
             )
-        merged = groups[product_class.name] | groups[other.name]
+        merged = list(dict.fromkeys(groups[product_class] + groups[other]))
         groups.update(dict.fromkeys(merged, merged))
-    alike = {tuple(sorted([each.product_class.name, each.other.name])): each.area for each in likenesses}
+    alike = {
+        tuple(sorted([each.product_class.name, each.other.name])): each.area
+        for each in likenesses
+        if groups[each.product_class] is not groups[each.other]
+    }
     advice = [
-        Advice("alike", f"{one} and {other} differ in only {area:.0%} of the face. Check them with `sorter evaluate`.")
+        Advice(
+            "alike",
+            f"{one} and {other} differ in only {max(area, 0.01):.0%} of the face. Check them with `sorter evaluate`.",
+        )
         for (one, other), area in alike.items()
-        if groups[one] is not groups[other]
     ]
-    distinct = [list(group.values()) for group in {id(group): group for group in groups.values()}.values()]
-    return [group[0] if len(group) == 1 else _one_subject(group) for group in distinct], advice
+    distinct = {id(group): group for group in groups.values()}.values()
+    return [group[0] if len(group) == 1 else _one_subject(group, method) for group in distinct], advice
 
 
-def _one_subject(group: Sequence[ProductClass]) -> ProductClass:
+def _one_subject(group: Sequence[ProductClass], method: Method) -> ProductClass:
     sizes_mm = {name: size_mm for product_class in group for name, size_mm in product_class.sizes_mm.items()}
     for (one, one_mm), (other, other_mm) in combinations(sorted(sizes_mm.items()), 2):
         if one_mm is None or other_mm is None:
@@ -140,10 +168,10 @@ def _one_subject(group: Sequence[ProductClass]) -> ProductClass:
                 "differs by more than 10%. The camera cannot tell them apart. Merge the folders, or leave one out."
             )
     photos = [photo for product_class in group for photo in product_class.photos]
-    return ProductClass(sizes_mm, photos, learn_faces(photos))
+    return ProductClass(sizes_mm, photos, method.faces_of(photos))
 
 
-def _drop_misfiled_photos(classes: Sequence[ProductClass]) -> list[Advice]:
+def _drop_misfiled_photos(classes: Sequence[ProductClass], method: Method) -> list[Advice]:
     """A misfiled photo would teach the network a wrong name, so it is left out."""
     gallery, advice = _Gallery(classes), []
     for product_class in (product_class for product_class in classes if product_class.faces):
@@ -155,13 +183,13 @@ def _drop_misfiled_photos(classes: Sequence[ProductClass]) -> list[Advice]:
         usual = np.median(list(own.values()) or [0])
         misfiled = []
         for photo in product_class.photos:
-            if len(product_class.photos) == 1 or own.get(photo, np.inf) <= usual:
+            if len(product_class.photos) == 1 or own.get(photo, np.inf) <= usual + MISFILED_LEAST:
                 continue
             for other, face in gallery.near(photo.square_bgr, product_class):
                 mismatch = face.template.match(photo.square_bgr).mismatch
                 if mismatch < min(
                     own.get(photo, np.inf) / 2,
-                    own.get(photo, np.inf) - 0.3,
+                    own.get(photo, np.inf) - MISFILED_LEAST,
                     face.template.usual_mismatch + MISFILED_LEAD,
                 ):
                     misfiled.append(photo)
@@ -169,5 +197,5 @@ def _drop_misfiled_photos(classes: Sequence[ProductClass]) -> list[Advice]:
                     break
         if misfiled:
             product_class.photos = [photo for photo in product_class.photos if photo not in misfiled]
-            product_class.faces = learn_faces(product_class.photos)
+            product_class.faces = method.faces_of(product_class.photos)
     return advice

@@ -18,13 +18,13 @@ from sorter.identify.runtime import Int8Network, log_odds_of
 from sorter.records import Array
 from sorter.training.augment import as_seen
 from sorter.training.batch_sampler import BatchSampler, Topic
-from sorter.training.dataset import DAMAGED, Dataset
+from sorter.training.dataset import DAMAGED, Dataset, Taught
 from sorter.training.export import stored_layers, to_int8_onnx
 from sorter.training.loop import Step, fit, torch_device
 from sorter.training.network import Network
 from sorter.training.photos import Photo
 from sorter.training.product_classes import Advice, ProductClass
-from sorter.training.threshold import fit_threshold
+from sorter.training.threshold import HIGHEST, fit_threshold
 
 MOST_HELD_OUT = 10
 STEPS_GROWTH = 0.6  # products share features, so ten times as many take four times the steps
@@ -48,10 +48,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Training:
-    model: Model
-    held_out: int
-    held_out_named: int  # the held-out photos that the finished model recognises
-    advice: list[Advice]
+    taught: Taught
     steps: list[Step]
 
 
@@ -141,7 +138,7 @@ def _layers_for(
 def exported(network: Network, examples: Sequence[Array], recipe: Recipe) -> bytes:
     """The int8 network, once it has been seen to agree with torch."""
     tensor = to_tensor(examples, recipe.levels)
-    network_onnx = to_int8_onnx(network, np.array_split(tensor, 4))
+    network_onnx = to_int8_onnx(network, [[part] for part in np.array_split(tensor, 4)])
     with torch.inference_mode():
         exact = log_odds_of(network(torch.from_numpy(tensor)).numpy())
     rounded = log_odds_of(Int8Network(network_onnx, recipe.levels).logits(examples))
@@ -242,4 +239,7 @@ def _examined(
             "Use --recipe damage-resnet." if DAMAGED in model.card.products else "Add photos, and check their folders."
         )
         confused.append(Advice("weak", f"This model would turn most good cartons away. {remedy}"))
-    return Training(model, len(results), named, [*advice, *confused], steps)
+    if any(output.threshold == HIGHEST for output in model.card.outputs) and model.card.false_reject_share > 0.01:
+        confused.append(Advice("strictest", "These photos are so alike that a larger --turn-away changes nothing."))
+    photos = sum(len(product_class.photos) for product_class in classes)
+    return Training(Taught(model, model.card.products, photos, len(results), named, [*advice, *confused]), steps)

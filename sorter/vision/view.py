@@ -19,14 +19,14 @@ CELLS = 17_000  # in the rectified picture: enough to outline a carton, and few 
 STRIDE_CELLS = 16  # the detector works on whole multiples of this
 MIN_CELL_PX = 2
 NOMINAL_LENGTH_MM = 1000
-AMPLE_PX = 300  # for a crop's long side: more than any shipped recipe reads
+AMPLE_PIXELS = 250_000  # of a crop: a pixel for each mm of a 600x400 mm case
 
 
 def cut_out(picture_bgr: Array, corners_px: Array) -> Array:
     """What lies within four corners, taken clockwise, as a rectangle."""
     sides_px = [math.dist(corners_px[side], corners_px[side + 1]) for side in (0, 1)]
     # Down to a half, interpolation still takes in every pixel, so fine print does not turn into false patterns.
-    scale = min(1, max(0.5, AMPLE_PX / max(*sides_px, 1)))
+    scale = min(1, max(0.5, math.sqrt(AMPLE_PIXELS / max(math.prod(sides_px), 1))))
     width, height = (max(2, round(scale * side_px)) for side_px in sides_px)
     corners = np.array([[0, 0], [width, 0], [width, height], [0, height]], np.float32) - 0.5
     warp = cv2.getPerspectiveTransform(corners_px, corners)

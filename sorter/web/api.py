@@ -49,7 +49,7 @@ class LiveStream(StreamingResponse):
 class Api:
     def __init__(self, service: Service, teaching: Teaching) -> None:
         self._service, self._overview = service, Overview(service, teaching)
-        self._metrics = Metrics(service, self._overview)
+        self._metrics, self._teaching = Metrics(service, self._overview), teaching
         self._message: tuple[int, asyncio.Future[bytes]] | None = None
         changes: dict[str, Callable[..., object]] = {
             "route": self._route,
@@ -61,7 +61,14 @@ class Api:
             "teach/train": teaching.train,
             "teach/approve": teaching.approve,
             "teach/discard": teaching.discard,
-            "teach/undo": teaching.undo,
+            "teach/undo": teaching.alone(teaching.versions.restore),
+            "teach/groups": teaching.groups,
+            "teach/group": teaching.teach_group,
+            "product/set": teaching.alone(teaching.catalogue.change),
+            "product/rename": teaching.alone(teaching.catalogue.rename),
+            "product/merge": teaching.alone(teaching.catalogue.merge),
+            "product/remove": teaching.alone(teaching.catalogue.remove),
+            "product/remove-photos": teaching.alone(teaching.catalogue.remove_photos),
         }
         self.app = Starlette(
             routes=[
@@ -72,6 +79,9 @@ class Api:
                 ),
                 Route("/api/state", lambda _: JSONResponse(self._overview.state())),
                 Route("/api/reasons", lambda _: JSONResponse(REASONS)),
+                Route("/api/products", partial(_answer, lambda _: JSONResponse(teaching.catalogue.listing()))),
+                Route("/api/versions", partial(_answer, lambda _: JSONResponse(teaching.versions.listing()))),
+                Route("/api/teach/faces/{name}", partial(_answer, self._face_picture)),
                 Route("/api/live", self._live),
                 Route("/api/rejects/{id:int}.jpg", self._reject_picture),
                 Route("/health", self._health),
@@ -80,13 +90,12 @@ class Api:
         )
 
     def _route(self, product: str, lane: int | None) -> None:
-        products, lanes = self._service.snapshot.plan.products, [gate.lane for gate in self._service.config.gates]
+        products = self._service.snapshot.plan.products
         if product_name(product) not in products:
             raise BadInputError(
                 f"The model in use knows no {product}. Teach and approve it, or use one of: {', '.join(products)}."
             )
-        if lane not in (None, *lanes):
-            raise BadInputError(f"Lane {lane} has no gate. Use one of {sorted(lanes)}.")
+        self._service.check_lane(lane)
         changes = {"routes": {product_name(product): lane}}
         self._service.reload(partial(edit_station, self._service.state.station_file, changes))
 
@@ -103,6 +112,9 @@ class Api:
             )
         except OSError:
             return _error("That record has no picture, or no longer.", 404)
+
+    def _face_picture(self, request: Request) -> Response:
+        return Response(self._teaching.face_picture(request.path_params["name"]), media_type="image/jpeg")
 
     async def _live(self, _: Request) -> Response:
         async def lines() -> AsyncIterator[bytes]:
@@ -133,7 +145,18 @@ class Api:
             problem = error.errors()[0]
             return _error(": ".join([*map(str, problem["loc"][:1]), f"{problem['msg']}."]), 400)
         except (SorterError, OSError) as error:
-            return _error(str(error), 400 if isinstance(error, BadInputError) else 409)
+            return _refusal(error)
+
+
+def _answer(question: Callable[[Request], Response], request: Request) -> Response:
+    try:
+        return question(request)
+    except (SorterError, OSError) as error:
+        return _refusal(error)
+
+
+def _refusal(error: Exception) -> Response:
+    return _error(str(error), 400 if isinstance(error, BadInputError) else 409)
 
 
 async def _page_file(name: str, _: Request) -> Response:

@@ -5,7 +5,8 @@ import numpy as np
 from numpy.random import Generator
 
 from sorter.records import Array
-from sorter.training.detector.paint import (
+from sorter.training.detector.prints import any_print
+from sorter.training.paint import (
     Shape,
     any_colour,
     any_place,
@@ -19,7 +20,6 @@ from sorter.training.detector.paint import (
     shifted,
     soft_mask,
 )
-from sorter.training.detector.prints import any_print
 
 
 def draw_belt(rng: Generator, shape: Shape, colour: Array, has_fixtures: bool) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from sorter.records import Array
 from sorter.training.detector.belts import draw_belt
 from sorter.training.detector.items import Cover, draw_items, lay_close_calls, lay_items
-from sorter.training.detector.paint import (
+from sorter.training.paint import (
     Shape,
     any_colour,
     any_place,

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.random import Generator
 
 from sorter.records import Array
-from sorter.training.detector.paint import (
+from sorter.training.detector.prints import any_print, cardboard
+from sorter.training.paint import (
     Shape,
     any_colour,
     blob,
@@ -21,7 +22,6 @@ from sorter.training.detector.paint import (
     rotation,
     soft_mask,
 )
-from sorter.training.detector.prints import any_print, cardboard
 
 KINDS = {"box": 0.52, "bag": 0.14, "round": 0.14, "lump": 0.08, "rod": 0.08, "scrap": 0.04}
 LAYOUTS = {"empty": 0.04, "cartons": 0.48, "few": 0.24, "crowd": 0.13, "lanes": 0.04, "huge": 0.07}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from sorter.records import Array
-from sorter.training.detector.paint import Shape, any_colour, any_place, blob, cloud, fill, grid, rectangle, rotation
+from sorter.training.paint import Shape, any_colour, any_place, blob, cloud, fill, grid, rectangle, rotation
 
 ALPHABETS = list(string.ascii_letters + string.digits), [chr(code) for code in range(0x4E00, 0x9FA0, 37)]
 

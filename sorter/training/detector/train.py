@@ -21,13 +21,13 @@ from sorter.files import replacing
 from sorter.training.detector.examples import Example, draw_example
 from sorter.training.detector.network import UNet
 from sorter.training.export import to_int8_onnx
+from sorter.training.muon import WARM_UP_STEPS, Muon
 from sorter.vision.detector import BLOCK_CELLS, MAPS
 from sorter.vision.planes import LEVEL_ZERO
 
 SHAPES = ((96, 128), (112, 144), (96, 128), (48, 144))  # of the batches, in turn
 BATCH = 16
 FRESH, POOL = 3, 2500  # drawing is slow, so a step adds only a few examples to a pool of the latest, one for each shape
-WARM_UP_STEPS, DECAY_SHARE = 200, 0.7
 
 
 class Stage(NamedTuple):
@@ -92,13 +92,7 @@ def train(seed: int, stages: Sequence[Stage]) -> UNet:
 
 def _train_stage(network: UNet, seed: int, stage: Stage) -> None:
     steps, rate, _ = stage
-    kernels = [each for each in network.parameters() if each.ndim == 4 and each is not network.head.weight]
-    others = [each for each in network.parameters() if not any(each is kernel for kernel in kernels)]
-    matrices = [_as_matrix(kernel.detach()) for kernel in kernels]  # Muon takes only matrices; these share memory
-    optimisers = [
-        torch.optim.Muon(matrices, rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW(others, rate, weight_decay=0),
-    ]
+    optimiser = Muon(network, network.head, rate, steps)
     has_bf16 = torch.cpu._is_avx512_bf16_supported()  # without it, bf16 is slower than float
 
     @torch.compile(dynamic=False)
@@ -110,14 +104,7 @@ def _train_stage(network: UNet, seed: int, stage: Stage) -> None:
     start_s, losses = time.monotonic(), deque[float](maxlen=500)
     for step, (planes, answers) in enumerate(batches(seed, stage), 1):
         loss = batch_loss(planes, answers)
-        network.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
-        for matrix, kernel in zip(matrices, kernels, strict=True):
-            assert kernel.grad is not None
-            matrix.grad = _as_matrix(kernel.grad)
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = rate * min(step / WARM_UP_STEPS, 1, (1 - step / steps) / DECAY_SHARE)
-            optimiser.step()
+        optimiser.lower(loss)
         losses.append(loss.item())
         if step % 1000 == 0:
             print(
@@ -126,13 +113,9 @@ def _train_stage(network: UNet, seed: int, stage: Stage) -> None:
             )
 
 
-def _as_matrix(kernel: Tensor) -> Tensor:
-    return kernel.permute(0, 2, 3, 1).flatten(1)
-
-
 def to_onnx(network: UNet, seed: int) -> bytes:
-    typical = [example.planes[None] for example in _draw(seed, len(SHAPES) * STAGES[0].steps, 100)]
-    return _fed_with_bytes(to_int8_onnx(network, typical, "planes", free_axes=(1, 2)))
+    typical = [[example.planes[None]] for example in _draw(seed, len(SHAPES) * STAGES[0].steps, 100)]
+    return _fed_with_bytes(to_int8_onnx(network, typical, ["planes"], free_axes=(1, 2)))
 
 
 def _fed_with_bytes(network_onnx: bytes) -> bytes:

@@ -1,10 +1,10 @@
 // Everything that the station sends is put on the page as text nodes, never as HTML.
 import { FAULTS_ZH, REASONS_ZH, WORDS } from "./words.js";
 
-const SILENCE_MS = 3000, RETRY_MS = 1000;
+const SILENCE_MS = 3000, RETRY_MS = 1000, MOST_GROUPS = 12;
 const $ = (id) => document.getElementById(id);
 let language = localStorage.language ?? (navigator.language.startsWith("zh") ? "zh" : "en");
-let state = null, link = "connecting", reasons = {}, openReject = null, drawn = {}, thumbnails = new Map();
+let state = null, link = "connecting", reasons = {}, openReject = null, drawn = {}, thumbnails = new Map(), awaited = null;
 
 const say = (key, ...values) => WORDS[language][key].replace(/\{(\d)\}/g, (_, place) => values[place]);
 const number = (value) => value.toLocaleString(language);
@@ -43,13 +43,15 @@ function askForToken() {
 }
 
 async function change(path, body = {}, done = "") {
-  const error = document.querySelector("dialog[open] .error");
+  const error = [...document.querySelectorAll("dialog[open] > .error")].pop();
+  let result;
   const fail = (text) => { error ? (error.textContent = text) : toast(text); return false; };
   error?.replaceChildren();
   try {
     const response = await ask(path, { method: "POST", body: JSON.stringify(body) });
     if (response.status === 401) return (await askForToken()) && change(path, body, done);
     if (!response.ok) return fail((await response.json()).error);
+    result = (await response.json()).result;
   } catch {
     return fail(say("lost"));
   }
@@ -57,7 +59,7 @@ async function change(path, body = {}, done = "") {
     document.querySelector("dialog[open]")?.close();
     toast(done);
   }
-  return true;
+  return result ?? true;
 }
 
 async function listen() {
@@ -193,17 +195,21 @@ function showRejects() {
 
 const pictureOf = async (id) => (await ask(`rejects/${id}.jpg`)).blob();
 
-// The marked half of the stored picture, laid on its side.
-function thumbnail(id) {
+// One of the equal parts of a picture, laid on its side.
+function lying(path, part = 1, parts = 1, onFailure = () => {}) {
   const canvas = make("canvas", { width: 1, height: 1 });
-  pictureOf(id).then(createImageBitmap).then((both) => {
-    [canvas.width, canvas.height] = [both.height, both.width / 2];
+  ask(path).then((response) => response.blob()).then(createImageBitmap).then((whole) => {
+    [canvas.width, canvas.height] = [whole.height, whole.width / parts];
     const pen = canvas.getContext("2d");
     pen.rotate(-Math.PI / 2);
-    pen.drawImage(both, -both.width, 0);
-  }, () => thumbnails.delete(id));
+    pen.drawImage(whole, (-whole.width * part) / parts, 0);
+  }, onFailure);
   return canvas;
 }
+
+// A reject's picture has a plain half and a marked one.
+const thumbnail = (id) => lying(`rejects/${id}.jpg`, 2, 2, () => thumbnails.delete(id));
+const plainCrop = (id) => lying(`rejects/${id}.jpg`, 1, 2);
 
 async function inspect(reject) {
   openReject = reject;
@@ -221,31 +227,87 @@ function showTeaching() {
   const isIdle = !collecting && training !== "running" && training !== "done";
   const action = (word, path, body, className = "", done = "") =>
     make("button", { type: "button", className, onclick: () => change(`teach/${path}`, body?.(), done && say(done)) }, say(word));
-  $("teach-naming").hidden = !isIdle;
-  fill("teach-actions", [collecting, training, teaching.can_undo], () =>
+  const hasFaces = training === "done" && teaching.new_faces.length + teaching.lost_faces.length > 0;
+  $("teach-naming").hidden = $("teach-groups").hidden = !isIdle;
+  if (awaited && awaited.model !== state.model && !training) {
+    $("teach-dialog").close();
+    toast(say("groupTaught", awaited.product));
+    awaited = null;
+  }
+  fill("teach-actions", [collecting, training, teaching.can_undo, hasFaces], () =>
     collecting ? [action("finish", "finish", null, "go"), action("cancel", "finish", () => ({ keep: false }))]
       : isIdle ? [action("collect", "collect", () => ({ product: $("teach-product").value }), "go"), action("train", "train"),
-        teaching.can_undo && action("undo", "undo", null, "", "undone")]
-        : [training === "done" && action("approve", "approve", null, "go", "approved"), action("discard", "discard")]);
+        teaching.can_undo && make("button", { type: "button", onclick: chooseVersion }, say("undo"))]
+        : [training === "done" && action(hasFaces ? "confirmFaces" : "approve", "approve", () => ({ confirm_faces: hasFaces }), "go", "approved"), action("discard", "discard")]);
   fill("teach-progress", teaching, () =>
     collecting ? [make("p", {}, say("collecting", collecting, teaching.seen)), make("p", {}, say("collectingRemedy"))]
       : training === "running" ? [make("p", {}, say("training")), make("progress", teaching.progress ? { value: teaching.progress } : {})]
         : training === "done" ? comparison(teaching)
-          : [collected && make("p", {}, say("collected", collected.product, collected.kept, collected.seen)),
+          : [collected && make("p", {}, collected.interrupted && say("interrupted"), say(collected.cause ?? "collected", collected.product, collected.kept, collected.seen)),
             training === "failed" && make("p", { className: "error" }, teaching.error)]);
 }
 
 function comparison(teaching) {
   const row = (tag, name, value) => make("tr", {}, ...[name, ...["current", "new"].map(value)].map((cell) => make(tag, {}, cell)));
   const share = ({ named, photos }) => `${named} / ${photos}`;
+  const faces = (word, all, product) => {
+    const own = all.filter((face) => face.product === product);
+    return own.length ? [make("p", { className: word === "knownFaces" ? "" : "doubt" }, say(word, product)),
+      make("div", { className: "faces" }, ...own.map(({ picture }) => lying(`teach/faces/${picture}`)))] : [];
+  };
+  const doubted = new Set([...teaching.new_faces, ...teaching.lost_faces].map(({ product }) => product));
   return [
+    ...[...doubted].flatMap((product) => [...faces("newFaces", teaching.new_faces, product),
+      ...faces("knownFaces", teaching.known_faces, product), ...faces("lostFaces", teaching.lost_faces, product)]),
     make("table", {}, row("th", say("product"), (model) => say(model)),
       ...Object.keys(teaching.new.products).map((product) => row("td", product, (model) => share(teaching[model].products[product]))),
       row("th", say("wrong"), (model) => Object.values(teaching[model].products).reduce((total, each) => total + each.wrong, 0)),
       row("th", say("strangers"), (model) => share(teaching[model].strangers))),
     make("p", {}, say("heldOut", teaching.held_out_named, teaching.held_out)),
+    make("p", {}, say("leastPrint", number(teaching.least_print_mm))),
     ...teaching.advice.map((text) => make("p", {}, text)),
   ];
+}
+
+async function openTeaching() {
+  open("teach-dialog");
+  $("groups").replaceChildren(make("progress"));
+  const groups = await change("teach/groups");
+  $("groups").replaceChildren(...(groups.length ? groups.slice(0, MOST_GROUPS).map(({ records }) =>
+    make("button", { className: "reject", onclick: () => nameGroup(records) }, plainCrop(records[0]), say("cartons", records.length)))
+    : groups ? [say("noRejects")] : []));
+}
+
+function nameGroup(records) {
+  $("group-title").textContent = say("cartons", records.length);
+  $("group-pictures").replaceChildren(...records.slice(0, MOST_GROUPS).map(plainCrop));
+  $("group-product").value = "";
+  const teach = async (lane) => {
+    const [product, model] = [$("group-product").value.trim(), state.model];
+    if (!(await change("teach/group", { records, product, lane }))) return;
+    awaited = { product, model };
+    $("group-dialog").close();
+  };
+  $("group-lanes").replaceChildren(...[...state.lanes, null].map((lane) =>
+    make("button", { onclick: () => teach(lane) }, lane ? say("lane", lane) : say("noLane"))));
+  open("group-dialog");
+}
+
+async function chooseVersion() {
+  const versions = await (await ask("versions")).json(), { before } = versions.find(({ current }) => current);
+  $("versions").replaceChildren(...versions.filter(({ current }) => !current).reverse().map(({ number, time_s, what }) =>
+    make("option", { value: number, selected: number === before }, `${number}. ${new Date(1000 * time_s).toLocaleString(language, { hourCycle: "h23" })} ${what}`)));
+  $("teach-dialog").close();
+  open("undo-dialog");
+  await showVersion();
+}
+
+async function showVersion() {
+  const { added = {}, removed = [], changed = [] } = await change("teach/undo", { version: Number($("versions").value), dry_run: true });
+  $("undo-changes").replaceChildren(...[
+    ...Object.entries(added).map(([product, lane]) => say("comesBack", product, lane ? say("lane", lane) : say("noLane"))),
+    ...removed.map((product) => say("goesAway", product)), ...changed.map((product) => say("asBefore", product)), say("lanesStay"),
+  ].map((text) => make("p", {}, text)));
 }
 
 async function showPicture(picture) {
@@ -273,7 +335,7 @@ async function showPicture(picture) {
 }
 
 function open(id) {
-  $(id).querySelector(".error").replaceChildren();
+  $(id).querySelector(":scope > .error").replaceChildren();
   $(id).showModal();
 }
 
@@ -298,7 +360,9 @@ function takeTokenFromAddress() {
 }
 
 $("language").onclick = () => speak((localStorage.language = language === "en" ? "zh" : "en"));
-$("open-teach").onclick = () => open("teach-dialog");
+$("open-teach").onclick = openTeaching;
+$("versions").onchange = showVersion;
+$("go-back").onclick = () => change("teach/undo", { version: Number($("versions").value) }, say("undone"));
 $("file").onclick = () => {
   const product = $("reject-product").value;
   change("teach/file", { record_id: openReject.id, product }, say("filed", product));

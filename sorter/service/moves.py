@@ -1,0 +1,59 @@
+"""Moves photos, and perhaps changes the model with them, so that a crash leaves all of it done or none."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from sorter.files import replacing
+from sorter.journal.state import State
+
+
+class Pending(BaseModel):
+    version: Literal[1] = 1
+    moves: list[tuple[Path, Path]]  # from and to, within the photos' folder
+    model: str | None  # the name of the file. Once the station file has it, the moves stand.
+
+
+@contextmanager
+def moving(state: State, moves: Sequence[tuple[Path, Path]], model: Path | None = None) -> Iterator[None]:
+    """The block puts `model` in the station file."""
+    within = [(source.relative_to(state.photos), target.relative_to(state.photos)) for source, target in moves]
+    pending = Pending(moves=within, model=model and model.name)
+    with replacing(_file(state)) as scratch:
+        scratch.write_text(pending.model_dump_json(), encoding="utf-8")
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.rename(target)
+        yield
+    except BaseException:
+        _take_back(state, pending)
+        raise
+    finally:
+        _file(state).unlink()
+
+
+def settle_moves(state: State, model: Path | None) -> None:
+    """At the start. `model` is the station file's."""
+    with suppress(FileNotFoundError):
+        pending = Pending.model_validate_json(_file(state).read_bytes())
+        if not (model and model.name == pending.model):
+            _take_back(state, pending)
+        _file(state).unlink()
+
+
+def _take_back(state: State, pending: Pending) -> None:
+    for source, target in ((state.photos / one, state.photos / other) for one, other in reversed(pending.moves)):
+        if target.exists() and not source.exists():
+            source.parent.mkdir(exist_ok=True)
+            target.rename(source)
+        if target.parent != state.photos:
+            with suppress(OSError):  # an empty folder would be a product with no photos
+                target.parent.rmdir()
+
+
+def _file(state: State) -> Path:
+    return state.models / "moves.json"

@@ -1,0 +1,1 @@
+"""Trains the convolutions that quick teaching uses, on generated packaging alone."""

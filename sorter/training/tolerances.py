@@ -1,0 +1,61 @@
+"""How far a good carton may differ from a quickly taught product. Only that product's photos have a say.
+
+Twenty photos cannot show what one carton in a hundred is like. So each limit starts from what the network allows a
+clean carton, and grows with the product's ordinary photos. Its worst few have no say: they may show a finger, damage
+or another product.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from sorter.identify import limits
+from sorter.identify.model import Teaching
+from sorter.identify.quick import distance_of, score_at, score_of
+from sorter.records import Array
+from sorter.training.faces import Figures
+from sorter.training.photos import Photo
+
+ORDINARY = 0.7  # of the photos are at least this good
+USUAL_SHARE, TAIL = 0.01, 0.3  # the limits are for that share of false rejects; ten times fewer double them
+OTHER_SHARES, DAMAGE_SHARES, MISPRINT_LOG_ODDS = (0.015, 0.03), (0.012, 0.065), (0.5, 4)  # the least and the most
+OTHER_TIMES, DAMAGE_TIMES, MISPRINT_SLACK = 3, 6, 3.5  # of an ordinary photo's, and beyond it
+DISTANCE_TIMES, MOST_DISTANCE, ALONE_DISTANCE = 2.5, 0.3, 0.05
+
+
+class Tolerances(NamedTuple):
+    threshold: float
+    teaching: Teaching
+    failing: list[Photo]
+
+
+def tolerances_of(figures: Mapping[Photo, Figures], share: float) -> Tolerances:
+    other, damage, misprint = np.quantile(
+        list(figures.values()) or [Figures(0, 0, -math.inf)], ORDINARY, 0, method="lower"
+    )
+    widening = (USUAL_SHARE / share) ** TAIL
+    most = Figures(
+        widening * min(OTHER_SHARES[0] + OTHER_TIMES * other, OTHER_SHARES[1]),
+        widening * min(DAMAGE_SHARES[0] + DAMAGE_TIMES * damage, DAMAGE_SHARES[1]),
+        math.log(widening) + float(np.clip(misprint + MISPRINT_SLACK, *MISPRINT_LOG_ODDS)),
+    )
+    failing = [photo for photo, own in figures.items() if np.any(np.greater(own, most))]
+    teaching = Teaching(
+        held_out=len(figures),
+        held_out_named=len(figures) - len(failing),
+        usual_score=score_of(other),
+        damage_limit=most.damage,
+        misprint_limit=most.misprint,
+    )
+    return Tolerances(score_of(most.other), teaching, failing)
+
+
+def tolerances_without_print(summaries: Array, share: float) -> Tolerances:
+    """From each photo's distance to the others."""
+    others = [distance_of(own, np.delete(summaries, i, 0)) for i, own in enumerate(summaries) if len(summaries) > 1]
+    usual = float(np.quantile(others or [ALONE_DISTANCE], ORDINARY))
+    most = (USUAL_SHARE / share) ** TAIL * min(DISTANCE_TIMES * usual + limits.LEAST_DISTANCE, MOST_DISTANCE)
+    teaching = Teaching(held_out=len(others), held_out_named=sum(each <= most for each in others), usual_distance=usual)
+    return Tolerances(score_at(most, usual), teaching, [])
