@@ -57,9 +57,8 @@ if __name__ == "__main__":
     print(figures(work / "many.model", work / "test", work / "untaught"))
     shutil.rmtree(work / "teach" / "family-0-0")
     shutil.copytree(work / "untaught" / "family-0-5", work / "teach" / "family-0-5")
-    print(
-        f"One changed: {sorter('train', work / 'teach', '-o', work / 'more.model', '--from', work / 'many.model').wall_s:.1f} s"
-    )
+    run = sorter("train", work / "teach", "-o", work / "more.model", "--from", work / "many.model")
+    print(f"One changed: {run.wall_s:.1f} s")
     shipped_photos = sorted((Path(draw_artwork.__file__).parent / "artwork").glob("*.png"))
     for photo in (path for path in shipped_photos if path.stem in draw_artwork.TAUGHT):
         write_picture(

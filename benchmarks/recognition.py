@@ -36,10 +36,8 @@ def trial(name, teach, data, work, *options):
     model = work / f"{name}.model"
     run = sorter("train", teach, "-o", model, *options)
     untaught = data / "untaught" if (data / "untaught").is_dir() else None
-    print(
-        f"{name}: {run.wall_s:.1f} s, {run.cpu_s:.1f} s of CPU, {run.peak_mb:.0f} MB, {figures(model, data / 'test', untaught)}",
-        flush=True,
-    )
+    cost = f"{run.wall_s:.1f} s, {run.cpu_s:.1f} s of CPU, {run.peak_mb:.0f} MB"
+    print(f"{name}: {cost}, {figures(model, data / 'test', untaught)}", flush=True)
     return model
 
 

@@ -23,6 +23,7 @@ SHIPPED_FEATURES = ASSETS / "models" / "features.onnx"
 # Kinds that OpenCV cannot read are listed too, so that such a photo gets a message and is not passed over.
 PICTURE_SUFFIXES = {f".{kind}" for kind in "avif bmp gif heic heif jfif jpeg jpg pgm png ppm tif tiff webp".split()}  # noqa: SIM905
 PRODUCT_FILE = "product.toml"
+COLLECTED = re.compile(r"(?:reject|(?P<collection>\d{8}-\d{6}))-\d+\.png")  # the names of a station's own crops
 SLASH = "%2F"  # in the folder of a product whose name has one
 LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 

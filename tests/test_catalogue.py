@@ -123,9 +123,8 @@ def test_t5_a_kill_while_collecting_training_waiting_or_switching_loses_nothing(
     client = restarted()
     assert (list(client.state()["routes"]), client.state()["teaching"]["training"]) == (["mine"], None)
     assert client.change("teach/undo")["added"]["peach"] == station.line.lanes["peach"]
-    assert (
-        client.change("product/remove-photos", product="mine", collection=collected["collection"]) == collected["kept"]
-    )
+    removed = client.change("product/remove-photos", product="mine", collection=collected["collection"])
+    assert removed == collected["kept"]
     assert "mine" not in listing(client)
 
 
@@ -143,8 +142,6 @@ def test_photos_move_all_or_not_at_all_whenever_the_process_dies(tmp_path, monke
         before, calls, rename = files(), itertools.count(), Path.rename
         with monkeypatch.context() as patch:  # a killed process cleans nothing up
             patch.setattr(Path, "rename", lambda *paths: rename(*paths) if next(calls) < steps else sys.exit())  # noqa: B023
-            patch.setattr(Path, "unlink", lambda *_, **__: None)
-            patch.setattr("sorter.service.moves._take_back", lambda *_: None)
             with pytest.raises(SystemExit), moving(state, moves, model):
                 sys.exit()
         is_done = is_switched and steps == len(moves)

@@ -217,3 +217,16 @@ def test_the_convolutions_are_model_as_and_a_short_training_exports_a_network_th
     assert np.sum(comparer.compare(comparer.describe(picture), picture), axis=0) == pytest.approx(
         np.ones((7, 20)), 1e-4
     )
+
+
+def test_a_label_over_the_panel_that_tells_two_flavours_apart_means_reject(tmp_path):
+    def flavour(colour):
+        return cv2.rectangle(case(), (70, 240), (289, 339), colour, cv2.FILLED)
+
+    for name, colour in (("lime", (40, 200, 60)), ("plum", (130, 30, 140))):
+        add_photos(tmp_path / name, flavour(colour))
+    (tmp_path / "lime" / "product.toml").write_text("allow_labels = true")
+    done, recogniser = taught(tmp_path)
+    assert done.model.twins == []
+    assert answers(recogniser, with_label(flavour((40, 200, 60)), 680, 70)) == ["lime"]
+    assert recogniser.look(photo(with_label(flavour((130, 30, 140)), 60, 232))).product is None

@@ -1,7 +1,8 @@
 """A product's optional `product.toml`, in the folder of its photos."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
@@ -43,3 +44,12 @@ def read_product(folder: Path) -> ProductFile:
 
 def size_of(product_folder: Path) -> Size | None:
     return read_product(product_folder).lying_mm
+
+
+def strictest(rules: Sequence[Rules]) -> Rules:
+    """For products that share their artwork."""
+    return Rules(
+        damage=min((each.damage for each in rules), key=get_args(DamageRule).index),
+        allow_labels=all(each.allow_labels for each in rules),
+        small_print=any(each.small_print for each in rules),
+    )

@@ -1,6 +1,6 @@
 """A face as quick teaching keeps it, and what a crop shows against it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from sorter.config.product import Rules
+from sorter.identify import limits
 from sorter.identify.comparison import CELL_PX, Cells, Comparer, Description, face_size_px
 from sorter.identify.fine_print import FinePrint, Laid, Reading, read
 from sorter.identify.labels import labels_on
@@ -39,6 +40,9 @@ class Artwork:
     @cached_property
     def varying(self) -> Array:
         return np.isin(np.arange(VARYING_CELLS**2), self.varying_cells).reshape(VARYING_CELLS, -1)
+
+    def put_away(self) -> None:
+        vars(self).pop("fine_print", None)
 
     def compare(self, crop_bgr: Array, warp: Array, rules: Rules) -> Comparison:
         return Comparison(self, self.fine_print.lay(crop_bgr, warp), rules)
@@ -81,6 +85,11 @@ class Comparison:
         return np.asarray(self.allowed | self._missed | _with_rim(is_damaged & (self.rules.damage != "reject")))
 
     @cached_property
+    def is_excused(self) -> bool:
+        """Is anything passed over by the product's rules?"""
+        return bool((self.unread & ~self._missed & ~mask_in(self.artwork.varying, self.unread.shape)).any())
+
+    @cached_property
     def _missed(self) -> Array:
         return mask_in(self.laid.outside, self.cells.same.shape)
 
@@ -91,7 +100,9 @@ class Comparison:
 
     @cached_property
     def damage(self) -> float:
-        return float(np.mean((self.cells.damage + self.cells.label) * ~(self.allowed | self._missed)))
+        """A share of the face. Beside a finger or glare it counts less, since it may be more of those."""
+        is_plain = (1 - cv2.dilate(self.cells.hidden, SQUARE_3)) * ~(self.allowed | self._missed)
+        return float(np.mean((self.cells.damage + self.cells.label) * is_plain))
 
     @cached_property
     def reading(self) -> Reading:
@@ -101,6 +112,13 @@ class Comparison:
     def misprint(self) -> float:
         """The log-odds of other small print, at the worst place."""
         return float(self.reading.misprint.max())
+
+
+def hides_misprint(comparison: Comparison, others: Iterable[Comparison]) -> bool:
+    """Is it covered where another view of the face has read other print?"""
+    shape = comparison.reading.covered.shape
+    is_covered = (comparison.reading.covered > 0.5) | mask_in(comparison.covered > 0.5, shape)
+    return any((is_covered & mask_in(each.reading.misprint > limits.SURE_MISPRINT, shape)).any() for each in others)
 
 
 def without_glare(comparisons: Sequence[Comparison]) -> Array:

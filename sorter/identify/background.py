@@ -29,7 +29,7 @@ def outline_in(photo_bgr: Array) -> Array | None:
     corners_px = np.reshape(cv2.approxPolyN(hull, 4), (-1, 2)).astype(np.float32)
     if len(corners_px) < 4 or not cv2.contourArea(hull) > limits.FOUR_SIDED_SHARE * cv2.contourArea(corners_px):
         return None
-    if stands_out[cv2.fillConvexPoly(np.zeros(is_rim.shape, np.uint8), hull, 1) > 0].mean() < 0.6:
+    if stands_out[cv2.fillConvexPoly(np.zeros(is_rim.shape, np.uint8), hull, 1) > 0].mean() < limits.SOLID_SHARE:
         return None  # scattered print on a plain face
     return np.asarray((corners_px[:: 1 if cv2.contourArea(corners_px, oriented=True) > 0 else -1] + 0.5) / size_px)
 

@@ -5,7 +5,7 @@ A quick correlation finds the few places that may differ, and the network looks 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from sorter.identify import limits
 from sorter.identify.align import from_px, to_px
-from sorter.identify.comparison import CELL_PX, WINDOW_PX, Cells, Comparer, Description
+from sorter.identify.comparison import CELL_PX, WINDOW_PX, Cells, Comparer
 from sorter.identify.template import relit
 from sorter.records import Array
 
@@ -28,7 +28,6 @@ class Taught:
     """A face's picture in one size."""
 
     picture_bgr: Array
-    windows: dict[tuple[int, int], Description] = field(default_factory=dict)
 
     @cached_property
     def detail(self) -> Array:
@@ -153,12 +152,10 @@ def _in_window(comparer: Comparer, laid: Laid, cells: tuple[slice, slice], check
     losses = _losses(own_detail, detail_of(seen_bgr), laid.contrast)[0]
     if (losses * checked).max() < limits.SUSPECT_LOSS:
         return np.zeros(1)
-    if (corner := (cells[0].start, cells[1].start)) not in laid.own.windows:
-        laid.own.windows[corner] = comparer.describe(own_bgr)
     seen_bgr, own_grey = relit(own_bgr, seen_bgr).clip(0, 255).astype(np.uint8), grey_of(own_bgr)
     darker = np.minimum(grey_of(seen_bgr), cv2.add(own_grey, np.array([limits.GLARE_LEVELS], float)))
     dark_losses = np.minimum(losses, _losses(own_detail, detail_of(darker), laid.contrast)[0])
-    return np.array([*comparer.compare(laid.own.windows[corner], seen_bgr), dark_losses])
+    return np.array([*comparer.compare(comparer.describe(own_bgr), seen_bgr), dark_losses])
 
 
 def _placed(own_detail: Array, seen_bgr: Array, corner_px: tuple[int, int]) -> Array:

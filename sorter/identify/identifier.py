@@ -8,7 +8,7 @@ import numpy as np
 
 from sorter.identify import limits
 from sorter.identify.align import CORNERS, corners_of
-from sorter.identify.artwork import without_glare
+from sorter.identify.artwork import hides_misprint, without_glare
 from sorter.identify.recognise import CropResult, Recogniser, identification_of
 from sorter.identify.restore import Restored, best_of, restored
 from sorter.identify.sizes import Scale, UsualSizes
@@ -35,7 +35,7 @@ class Findings:
     results: list[CropResult] = field(default_factory=list)
     views: list[Restored] = field(default_factory=list)  # of its face, once it has failed the check for damage
     others: list[CropResult] = field(default_factory=list)  # of views that have no vote
-    joined: int = 0  # how many views were last joined into one
+    joined: int = 1  # how many views were last joined into one
 
 
 class Identifier:
@@ -134,13 +134,15 @@ class Identifier:
         """A restored face is too coarse for small print. So a real view must show it, or all of them together."""
         own = [each for each in findings.results + findings.others if each.template is first.template]
         comparisons = [each.comparison for each in own if each.comparison]
-        if not any(each.has_own_print for each in own) and len(comparisons) > max(1, findings.joined):
-            findings.joined = len(comparisons)
-            joined = self.recogniser.look(without_glare(comparisons), in_haste=True)
-            findings.others.append(replace(joined, comparison=None))
-        return any(
-            each.has_own_print and each.template is first.template for each in findings.results + findings.others
-        )
+        for each in (each for each in own if each.has_own_print):
+            if not (each.comparison and hides_misprint(each.comparison, comparisons)):
+                return True
+        if len(comparisons) <= findings.joined:
+            return False
+        findings.joined = len(comparisons)
+        joined = self.recogniser.look(without_glare(comparisons), in_haste=True)
+        findings.others.append(replace(joined, comparison=None))
+        return joined.has_own_print and joined.template is first.template
 
     def _face_in(self, crop: Crop, result: CropResult) -> Array | None:
         if result.product or result.correlation > limits.GOOD_FIT_CORRELATION:

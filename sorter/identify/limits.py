@@ -21,6 +21,8 @@ PRINT_WEIGHT: Final = 15  # the same for the fine print
 MOST_DIFFERING_SHARE: Final = 0.45  # of the face; with more, it is another face and not a spoilt one
 LEAST_CORRELATION: Final = 0.55  # the same
 PLAIN_VARIANCE: Final = 15  # in grey levels squared; below this a cell is plain, and plain matches plain
+FAINT_SHARE: Final = 0.45  # of the tolerance; a pixel that differs this much belongs to a patch beside it
+FAINT_REACH_PX: Final = 6
 RIM_PX: Final = 2  # the face's very edge shows belt or wall as often as print
 
 # Quickly taught models
@@ -32,6 +34,7 @@ FAINT_OTHER_SHARE: Final = 0.002  # of the face; less other print than this cost
 OTHER_WEIGHT: Final = 3.0  # of the score, for each e-fold of other print
 MOST_OTHER_SHARE: Final = 0.2  # with more, the small print is not worth reading
 WHOLE_SHARE: Final = 0.015  # of the face; with less covered, all of it was seen
+MOST_READY_PIXELS: Final = 40_000_000  # of the faces that are kept decoded; each takes about 10 bytes
 NEAREST_PHOTOS: Final = 3  # by which something with no fixed print is judged
 LEAST_DISTANCE: Final = 0.02  # between summaries: another camera or light makes this much
 DISTANCE_WEIGHT: Final = 8.0  # of the score, for each e-fold of the distance from those
@@ -49,6 +52,7 @@ MOST_LANDMARKS: Final = 60  # corners of the print, by which a crop is laid on i
 DARK_LEVELS: Final = 20  # are added to a brightness before dividing by it, so that noise in the dark is no print
 FAINT_DETAIL: Final = 60  # in bytes of detail, squared; print of less contrast is not looked at
 SUSPECT_LOSS: Final = 0.22  # of a cell's correlation, before the network looks at it
+SURE_MISPRINT: Final = 1.0  # in log-odds
 MOST_SHIFT_PX: Final = 4  # by which a window may be moved to fit
 GLARE_LEVELS: Final = 10  # a pixel that is brighter than the taught one by more may be glare
 LOSS_WEIGHT: Final = 6.0  # of the correlation's loss beyond that, in log-odds
@@ -71,7 +75,8 @@ PATCH_PX: Final = 5  # of a template; choosing among views for smaller patches c
 # The table round a carton in a photo
 LEAST_TABLE_SPREAD: Final = (7, 2, 2)  # in Lab: light varies more than colour does
 OFF_TABLE_SPREADS: Final = 4
-LEAST_CARTON_SHARE: Final = 0.06  # of the photo
+LEAST_CARTON_SHARE: Final = 0.12  # of the photo; less may be a label on a plain case
+SOLID_SHARE: Final = 0.75  # of the carton must stand out from the table
 FOUR_SIDED_SHARE: Final = 0.9  # of the four-sided figure round it
 
 # Sizes

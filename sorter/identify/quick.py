@@ -3,12 +3,13 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from sorter.identify import limits
-from sorter.identify.align import SIZE_PX, SKETCH_PX, Fit, shrunk, sketch, turned_sketches
+from sorter.identify.align import SKETCH_PX, Fit, shrunk, sketch, turned_sketches
 from sorter.identify.artwork import Artwork, Comparison, mask_in
 from sorter.identify.comparison import Comparer
 from sorter.identify.model import Model, Teaching
@@ -50,6 +51,7 @@ class QuickNamer:
     def __init__(self, model: Model) -> None:
         self._model, self._comparer = model, proven(model, lambda: Comparer(model.network_onnx))
         self._faces: list[TaughtFace] = []
+        self._ready: dict[Artwork, int] = {}  # their pixels, the last used last
         self._groups: defaultdict[int | None, list[TaughtFace]] = defaultdict(list)
         for index, output in enumerate(model.card.outputs):
             for facts, template, jpeg in zip(
@@ -76,12 +78,15 @@ class QuickNamer:
         if not (in_haste and self._faces) and not any(map(_is_found, opinions)):
             opinions = self._by_summary(crop_bgr, square_bgr, opinions)
         best = max(opinions, key=_standing, default=Opinion(0, HOPELESS))
-        others = [
-            best.margin - each.margin
-            for each in opinions
-            if self._differ(each.output, best.output) and each.differing <= 1
-        ]
-        return best._replace(lead=min([best.lead, *others]))
+        rivals = [self._margin_beside(each, best) for each in opinions if self._differ(each.output, best.output)]
+        return best._replace(lead=min(best.lead, best.margin - max(rivals, default=-math.inf)))
+
+    def _margin_beside(self, rival: Opinion, best: Opinion) -> float:
+        """What is allowed to cover the best may hide what tells the two apart, so the rival is allowed it too."""
+        if best.comparison and rival.comparison and best.comparison.is_excused:
+            other = replace(rival.comparison, rules=best.comparison.rules).other
+            return score_of(other) - self._model.card.outputs[rival.output].threshold
+        return rival.margin if rival.differing <= 1 else -math.inf
 
     def templates_like(self, photo_bgr: Array) -> list[Template]:
         return [face.template for face in self._like(self._comparer.summary_of(photo_bgr))]
@@ -101,10 +106,8 @@ class QuickNamer:
         for face in self._proposals(square_bgr):
             opinion, is_whole = self._judged(face, crop_bgr, square_bgr)
             opinions.append(opinion)
-            is_clear = is_whole and opinion.margin >= limits.CLEAR_LOG_ODDS and opinion.differing <= 1
-            is_clear |= bool(
-                opinion.match and opinion.match.area < limits.WHOLE_SHARE and _is_found(opinion) and is_whole
-            )
+            is_same = bool(opinion.match and opinion.match.area < limits.WHOLE_SHARE and _is_found(opinion))
+            is_clear = is_whole and (is_same or (opinion.margin >= limits.CLEAR_LOG_ODDS and opinion.differing <= 1))
             if in_haste or is_clear or len(opinions) == limits.MOST_FACES_TRIED:
                 break
         return opinions
@@ -158,7 +161,18 @@ class QuickNamer:
             lead = self._lead(face, comparison)
         opinion = _opinion(face, match, comparison, True)
         has_own_print = opinion.has_own_print and lead >= limits.LEAST_LEAD_LOG_ODDS
-        return opinion._replace(lead=lead, has_own_print=has_own_print), comparison.covered.mean() < limits.WHOLE_SHARE
+        is_whole = comparison.covered.mean() < limits.WHOLE_SHARE and not comparison.is_excused
+        self._note_use(face.artwork)
+        return opinion._replace(lead=lead, has_own_print=has_own_print), is_whole
+
+    def _note_use(self, artwork: Artwork) -> None:
+        """Hundreds of faces, all ready for use, would fill the memory."""
+        self._ready.pop(artwork, None)
+        self._ready[artwork] = artwork.fine_print.picture_bgr.size // 3
+        if sum(list(self._ready.values())) > limits.MOST_READY_PIXELS:
+            oldest = next(iter(self._ready.copy()))
+            self._ready.pop(oldest, None)
+            oldest.put_away()
 
     def _twin_of(self, face: TaughtFace, fit: Fit, twin: int) -> tuple[TaughtFace, Fit]:
         other = self._groups[face.twins][twin]
@@ -176,17 +190,18 @@ class QuickNamer:
 def _opinion(face: TaughtFace, match: Match, comparison: Comparison, reads_print: bool) -> Opinion:
     teaching, cells = face.teaching, comparison.cells
     marks = match.differing.view(bool) & ~mask_in(comparison.allowed, match.differing.shape)
-    differing = max(float(marks.mean()) / face.template.limit, comparison.damage / teaching.damage_limit)
+    by_pixels, by_network = float(marks.mean()) / face.template.limit, comparison.damage / teaching.damage_limit
     margin, has_own_print = score_of(comparison.other) - face.threshold, not teaching.rules.small_print
-    marks |= mask_in((cells.other + cells.damage + cells.label > 0.7) & ~comparison.allowed, marks.shape)
+    if by_pixels <= 1:  # the network's marks are coarser, so they show only what the pixels have missed
+        marks = mask_in((cells.other + cells.damage + cells.label > 0.5) & ~comparison.unread, marks.shape)
     if teaching.rules.small_print and reads_print and comparison.other < limits.MOST_OTHER_SHARE:
-        margin = min(margin, print_margin := teaching.misprint_limit - comparison.misprint)
-        has_own_print = print_margin >= 0
-        marks |= mask_in(comparison.reading.misprint > teaching.misprint_limit, (SIZE_PX, SIZE_PX))
+        margin = min(margin, teaching.misprint_limit - comparison.misprint)
+        has_own_print = comparison.misprint <= teaching.misprint_limit
+        marks = marks if marks.any() else mask_in(comparison.reading.misprint > teaching.misprint_limit, marks.shape)
     if max(comparison.covered.mean(), comparison.unread.mean()) > limits.MOST_DIFFERING_SHARE:
         margin = min(margin, -1)
     is_alike = margin >= 0 or (match.could_be and comparison.covered.mean() > max(comparison.other, limits.WHOLE_SHARE))
-    shown = marks.view(np.uint8) if match.could_be else None
+    shown, differing = marks.view(np.uint8) if match.could_be else None, max(by_pixels, by_network)
     return Opinion(
         face.output, margin, math.inf, is_alike, face.template, match, differing, shown, has_own_print, comparison
     )

@@ -81,7 +81,8 @@ class Recogniser:
         damage_rule = output.teaching.rules.damage if output.teaching else "reject"
         if result.margin < 0 or (is_damaged and damage_rule == "reject"):
             return replace(result, reason=Reason.DAMAGED if opinion.is_alike or second else Reason.UNKNOWN)
-        if not (product := product_of_size(output.sizes_mm, result.scale, len(output.templates) > 1)):
+        aspect = result.template.aspect if result.template and len(output.templates) > 1 else None
+        if not (product := product_of_size(output.sizes_mm, result.scale, aspect)):
             return replace(result, reason=Reason.WRONG_SIZE)
         least_margin = min(result.margin, spare_lead, second.margin if second else math.inf)
         is_sure = result.template is not None and least_margin >= limits.CLEAR_LOG_ODDS

@@ -3,11 +3,13 @@
 import math
 from collections import defaultdict, deque
 from collections.abc import Hashable, Mapping
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from sorter.config.product import Size
+from sorter.errors import BadInputError
 from sorter.identify import limits
 
 
@@ -41,29 +43,40 @@ def true_scale(one_mm: float, other_mm: float) -> Scale:
     return Scale(max(one_mm, other_mm), min(one_mm, other_mm), math.inf)
 
 
-def product_of_size(sizes_mm: Mapping[str, Size | None], seen: Scale | None, may_lie_otherwise: bool) -> str | None:
-    """The one product that a face of this size can be."""
+def product_of_size(sizes_mm: Mapping[str, Size | None], seen: Scale | None, aspect: float | None) -> str | None:
+    """The one product that a face of this size can be. `aspect` is the face's, if the product has several."""
     fitting = [
         name
         for name, size_mm in sizes_mm.items()
-        if not (seen and size_mm)
-        or any(_fits(way, seen) for way in (ways_of_lying(size_mm) if may_lie_otherwise else [size_mm]))
+        if not (seen and size_mm) or _fits(way_of_lying(size_mm, aspect) if aspect else size_mm, seen)
     ]
     return fitting[0] if len(fitting) == 1 else None
 
 
-def ways_of_lying(size_mm: Size) -> list[Size]:
-    """As it was given, on its side, and on its end."""
-    long, short, height = size_mm
-    return [size_mm, (max(long, height), min(long, height), short), (max(short, height), min(short, height), long)]
-
-
 def way_of_lying(size_mm: Size, aspect: float) -> Size:
-    """The one that shows a face of that shape."""
-    return min(ways_of_lying(size_mm), key=lambda way: abs(math.log(way[0] / way[1] / aspect)))
+    """As it was given, on its side or on its end: whichever shows a face of that shape."""
+    long, short, height = size_mm
+    ways = size_mm, (max(long, height), min(long, height), short), (max(short, height), min(short, height), long)
+    misfits = [abs(math.log(way[0] / way[1] / aspect)) for way in ways]
+    return size_mm if misfits[0] < 2 * limits.SIZE_TOLERANCE_SHARE else ways[misfits.index(min(misfits))]
 
 
-def overlap(one_mm: Size, other_mm: Size) -> bool:
+def check_sizes_differ(sizes_mm: Mapping[str, Size | None]) -> None:
+    """Of products that share their artwork."""
+    for (one, one_mm), (other, other_mm) in combinations(sorted(sizes_mm.items()), 2):
+        if one_mm is None or other_mm is None:
+            raise BadInputError(
+                f"{one} and {other} have the same artwork. If they differ in size, put a product.toml with "
+                "`size_mm = [length, width, height]` in each folder. If they are one product, merge the folders."
+            )
+        if _overlap(one_mm, other_mm):
+            raise BadInputError(
+                f"{one} and {other} have the same artwork, and their sizes overlap: neither side of the face "
+                "differs by more than 10%. The camera cannot tell them apart. Merge the folders, or leave one out."
+            )
+
+
+def _overlap(one_mm: Size, other_mm: Size) -> bool:
     return all(
         abs(math.log(a / b)) <= 2 * limits.SIZE_TOLERANCE_SHARE for a, b in zip(one_mm[:2], other_mm[:2], strict=True)
     )

@@ -81,6 +81,10 @@ class Template:
         in_crop = cv2.erode(in_crop, SQUARE_3, iterations=limits.RIM_PX, borderType=cv2.BORDER_CONSTANT, borderValue=0)
         levels = difference(self._soft_bgr, seen_bgr) * in_crop
         differing = patches(levels > self.tolerance)
+        # Damage is often of much the same colour as part of the print under it.
+        is_faint = (levels > limits.FAINT_SHARE * self.tolerance).view(np.uint8)
+        for _ in range(limits.FAINT_REACH_PX if differing.any() else 0):
+            differing |= cv2.dilate(differing, SQUARE_3) & is_faint
         # What reaches the rim goes on into it: a crushed corner lies mostly there.
         differing |= cv2.dilate(differing, SQUARE_3, iterations=limits.RIM_PX + 1) & (1 - in_crop)
         area = cv2.countNonZero(differing) / differing.size

@@ -1,6 +1,5 @@
 """The products of a running station: their photos in the state directory, and what the model in use knows of them."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -9,17 +8,25 @@ from typing import Any
 
 import tomlkit
 
-from sorter.config.product import ProductFile, read_product
+from sorter.config.product import ProductFile, read_product, strictest
 from sorter.config.toml import checked, read_document
 from sorter.errors import BadInputError
-from sorter.files import PRODUCT_FILE, SHIPPED_MODEL, folder_name, pictures_in, product_folders, product_name, replacing
+from sorter.files import (
+    COLLECTED,
+    PRODUCT_FILE,
+    SHIPPED_MODEL,
+    folder_name,
+    pictures_in,
+    product_folders,
+    product_name,
+    replacing,
+)
 from sorter.identify.model import Model, read_model
-from sorter.identify.sizes import way_of_lying
+from sorter.identify.sizes import check_sizes_differ, way_of_lying
 from sorter.service.moves import moving
 from sorter.service.running import Service
 from sorter.service.versions import Versions
 
-COLLECTION = re.compile(r"\d{8}-\d{6}(?=-\d+\.png$)")  # the start of the names of photos that were collected together
 Moves = list[tuple[Path, Path]]
 
 
@@ -36,6 +43,14 @@ class Catalogue:
 
     def folder_of(self, product: str) -> Path:
         return self.folders().get(product) or self._state.photos / folder_name(product)
+
+    def folder_for_photos(self, product: str) -> Path:
+        """A product that was taught elsewhere must not lose its settings when it is taught again here."""
+        folder = self.folder_of(product)
+        if not folder.exists() and (settings := self._file_from_model(product)):
+            with replacing(folder / PRODUCT_FILE) as scratch:
+                scratch.write_text(tomlkit.dumps(settings), encoding="utf-8")
+        return folder
 
     def listing(self) -> list[dict[str, Any]]:
         folders = self.folders()
@@ -64,8 +79,10 @@ class Catalogue:
         before = model.card.model_copy(deep=True)
         for output in (output for output in model.card.outputs if product in output.sizes_mm):
             output.sizes_mm[product] = file.lying_mm
+            check_sizes_differ(output.sizes_mm)
             if output.teaching:
-                output.teaching.rules = file.rules
+                sharing = [self._file_of(name, self.folders().get(name)) for name in output.sizes_mm if name != product]
+                output.teaching.rules = strictest([file, *sharing])
             elif file.damage != "reject" or file.allow_labels:
                 raise BadInputError(
                     "Only a quickly taught model can allow damage or labels. Teach with no recipe first."
@@ -73,7 +90,7 @@ class Catalogue:
         with replacing(fresh) as scratch:
             scratch.write_text(tomlkit.dumps(document), encoding="utf-8")
         moves = [*self._to_the_bin([path] * path.exists()), (fresh, path)]
-        self._apply(moves, model if model.card != before else None, f"Changed {product}", {})
+        self._apply(moves, model if model.card != before else None, f"Changed {product}")
 
     def rename(self, product: str, name: str) -> None:
         product, name = self._known(product), product_name(name.strip())
@@ -81,7 +98,7 @@ class Catalogue:
             raise BadInputError(f"There is a product {name} already. Merge the two, or choose another name.")
         folder, lane = self.folder_of(product), self._service.config.routes.get(product)
         moves = [(folder, self._state.photos / folder_name(name))] * folder.exists()
-        self._apply(moves, self._renamed(product, name), f"Renamed {product} to {name}", {name: lane})
+        self._apply(moves, self._renamed(product, name), f"Renamed {product} to {name}", {name: lane}, {product: name})
         self._service.rename_in_lanes(product, name)
 
     def merge(self, product: str, into: str) -> None:
@@ -92,19 +109,20 @@ class Catalogue:
         folder = self.folder_of(product)
         target = self.folder_of(into) / f"{folder.name}-{time.strftime('%Y%m%d-%H%M%S')}"
         self._apply(
-            [(folder, target)] * folder.exists(), self._renamed(product, into), f"Merged {product} into {into}", {}
+            [(folder, target)] * folder.exists(),
+            self._renamed(product, into),
+            f"Merged {product} into {into}",
+            renamed={product: into},
         )
         self._service.rename_in_lanes(product, into)
 
     def remove(self, product: str) -> None:
         folder = self.folder_of(product := self._known(product))
-        self._apply(
-            self._to_the_bin([folder] * folder.exists()), self._renamed(product, None), f"Removed {product}", {}
-        )
+        self._apply(self._to_the_bin([folder] * folder.exists()), self._renamed(product, None), f"Removed {product}")
 
     def remove_photos(self, product: str, photos: list[str] | None = None, collection: str | None = None) -> int:
         """They count no more from the next teaching."""
-        folder = self.folder_of(self._known(product))
+        folder = self.folder_of(product := self._known(product))
         own = {str(path.relative_to(folder)): path for path in (pictures_in(folder) if folder.exists() else ())}
         collected = [name for name in own if collection and _collection_of(name) == collection]
         if missing := [name for name in photos or () if name not in own] + [collection] * bool(
@@ -113,8 +131,11 @@ class Catalogue:
             raise BadInputError(f"{product} has no photo or collection {missing[0]}. See `sorter product show`.")
         if not (unwanted := {*(photos or ()), *collected}):
             raise BadInputError("Give the photos or the collection to remove.")
+        examples = {name for face in self._entry(product, folder)["faces"] for name in face.get("examples", ())}
+        if unwanted == own.keys() and examples & unwanted:
+            raise BadInputError(f"{product} was taught from these, and has no others. Use `sorter product remove`.")
         is_emptied = unwanted == own.keys() and not (folder / PRODUCT_FILE).exists()
-        self._apply(self._to_the_bin([folder] if is_emptied else [own[name] for name in unwanted]), None, "", {})
+        self._apply(self._to_the_bin([folder] if is_emptied else [own[name] for name in unwanted]), None)
         return len(unwanted)
 
     def _entry(self, name: str, folder: Path | None) -> dict[str, Any]:
@@ -166,7 +187,10 @@ class Catalogue:
         model = self._model()
         for output in (output for output in model.card.outputs if product in output.sizes_mm):
             size_mm = output.sizes_mm.pop(product)
-            output.sizes_mm |= {name: size_mm} if name else {}
+            if name:
+                output.sizes_mm.setdefault(name, size_mm)
+            if name and name in self._names() and output.teaching:
+                output.teaching.rules = strictest([self._file_of(name, self.folders().get(name))])
         return model
 
     def _to_the_bin(self, paths: Sequence[Path]) -> Moves:
@@ -174,14 +198,21 @@ class Catalogue:
         place = self._state.photos / ".removed" / f"{time.strftime('%Y%m%d-%H%M%S')}-{time.time_ns() % 10**9:09}"
         return [(path, place / path.relative_to(self._state.photos)) for path in paths]
 
-    def _apply(self, moves: Moves, model: Model | None, what: str, routes: dict[str, int | None]) -> None:
+    def _apply(
+        self,
+        moves: Moves,
+        model: Model | None,
+        what: str = "",
+        routes: dict[str, int | None] | None = None,
+        renamed: dict[str, str] | None = None,
+    ) -> None:
         if model:
-            self._versions.add(model, what, routes, moves)
+            self._versions.add(model, what, routes or {}, moves, renamed)
         else:
             with moving(self._state, moves):
                 pass
 
 
 def _collection_of(photo: str) -> str | None:
-    found = COLLECTION.match(Path(photo).name)
-    return found[0] if found else None
+    found = COLLECTED.fullmatch(Path(photo).name)
+    return found["collection"] if found else None

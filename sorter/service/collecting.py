@@ -98,7 +98,7 @@ class Collector:
         dropped["odd"] += seen - len(paths)
         is_mixed = 2 * dropped["odd"] > seen  # there is no telling which were the product
         kept = [] if is_mixed else kept
-        stamp = self._move([paths[index] for index in kept], self._catalogue.folder_of(product))
+        stamp = self._move([paths[index] for index in kept], self._catalogue.folder_for_photos(product))
         self._drop()
         cause = None if kept else "mixed" if is_mixed else "none_seen"
         counts = {"seen": seen, "kept": len(kept), "dropped": dict(+dropped)}

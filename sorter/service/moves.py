@@ -1,5 +1,6 @@
 """Moves photos, and perhaps changes the model with them, so that a crash leaves all of it done or none."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -7,8 +8,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from sorter.config.station import load_station
 from sorter.files import replacing
 from sorter.journal.state import State
+
+_LOCK = threading.Lock()  # there is one file of pending moves
 
 
 class Pending(BaseModel):
@@ -22,22 +26,22 @@ def moving(state: State, moves: Sequence[tuple[Path, Path]], model: Path | None 
     """The block puts `model` in the station file."""
     within = [(source.relative_to(state.photos), target.relative_to(state.photos)) for source, target in moves]
     pending = Pending(moves=within, model=model and model.name)
-    with replacing(_file(state)) as scratch:
-        scratch.write_text(pending.model_dump_json(), encoding="utf-8")
-    try:
-        for source, target in moves:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            source.rename(target)
-        yield
-    except BaseException:
-        _take_back(state, pending)
-        raise
-    finally:
+    with _LOCK:
+        with replacing(_file(state)) as scratch:
+            scratch.write_text(pending.model_dump_json(), encoding="utf-8")
+        try:
+            for source, target in moves:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.rename(target)
+            yield
+        except Exception:
+            settle_moves(state, model and load_station(state.station_file).model)
+            raise
         _file(state).unlink()
 
 
 def settle_moves(state: State, model: Path | None) -> None:
-    """At the start. `model` is the station file's."""
+    """After a crash or an error. `model` is the station file's."""
     with suppress(FileNotFoundError):
         pending = Pending.model_validate_json(_file(state).read_bytes())
         if not (model and model.name == pending.model):

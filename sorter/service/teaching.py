@@ -19,7 +19,7 @@ from sorter.service.helper import Helper
 from sorter.service.moves import moving, settle_moves
 from sorter.service.running import Service
 from sorter.service.trainer import Job, Trainer
-from sorter.service.versions import Versions
+from sorter.service.versions import Versions, changed_between
 
 MOST_GROUPED = 100
 
@@ -32,7 +32,7 @@ class Teaching:
         self.versions = Versions(service)
         self.catalogue = Catalogue(service, self.versions)
         self._collector = Collector(service, self.catalogue)
-        self._trainer = Trainer(service.state, self._use_if_plain)
+        self._trainer = Trainer(service.state, self._on_end)
         self._trainer.resume(service.config.model)
 
     def status(self) -> dict[str, Any]:
@@ -87,7 +87,9 @@ class Teaching:
             self._service.check_lane(lane)
             if not records:
                 raise BadInputError("Give the records of the group.")
-            job = self._job(None, {product: lane} if lane or product not in self.catalogue.taught else {})
+            lane = lane or self._service.config.routes.get(product)
+            job = self._job(None, {product: lane})
+            job.records, job.is_new = records, product not in (*job.in_use, *self.catalogue.folders())
             self._trainer.check(job)
             self._file(records, product)
             self._trainer.start(job)
@@ -105,6 +107,8 @@ class Teaching:
             if self._collector.product is not None:
                 self._collector.finish(keep=False)
             else:
+                self._trainer.stop()
+                self._unfile(self._trainer.job)
                 self._trainer.discard()
 
     def close(self) -> None:
@@ -137,18 +141,33 @@ class Teaching:
         is_in_use = self._service.config.model or any(product in taught for _, product in contents)
         return Job(current=self._service.config.model, in_use=taught if is_in_use else [], recipe=recipe, routes=routes)
 
-    def _use_if_plain(self, job: Job) -> bool:
+    def _on_end(self, job: Job) -> bool:
         """In the trainer's thread. Anything but the one new product of a group is left for the operator to look at."""
         assert job.result
-        tried, names = job.result["new"]["products"], job.routes.keys()
-        is_alone = bool(names) and set(job.result["changed"]) == names and not names & set(job.in_use)
-        if not is_alone or any(each["wrong"] for each in tried.values()):
-            return False
         with suppress(SorterError, OSError):
-            if all(2 * tried[name]["named"] > tried[name]["photos"] for name in names):
+            if job.result["training"] != "done":
+                self._unfile(job)
+            elif job.is_new and self._is_all_that_changes(job, job.result["new"]["products"]):
                 self._use(job)
                 return True
         return False
+
+    def _is_all_that_changes(self, job: Job, tried: dict[str, dict[str, int]]) -> bool:
+        now, card = self._service.snapshot.plan.recogniser.card, read_model(self._trainer.candidate).card
+        return (
+            set(card.products) == {*job.in_use, *job.routes}
+            and not set(changed_between(now, card)) & set(job.in_use)
+            and not any(each["wrong"] for each in tried.values())
+            and all(2 * tried[name]["named"] > tried[name]["photos"] for name in job.routes)
+        )
+
+    def _unfile(self, job: Job | None) -> None:
+        """A group that is not used goes back among the unknown cartons."""
+        for folder in map(self.catalogue.folder_of, job.routes if job else ()):
+            for record_id in job.records if job else ():
+                (folder / f"reject-{record_id}.png").unlink(missing_ok=True)
+            with suppress(OSError):  # it has other photos
+                folder.rmdir()
 
     def _use(self, job: Job) -> None:
         assert job.result
@@ -160,7 +179,7 @@ class Teaching:
         self.versions.add(model, f"Taught {', '.join(job.result['changed']) or 'nothing new'}", examples | routes)
 
     def _file(self, record_ids: Sequence[int], product: str) -> None:
-        photos, folder, moves = self._state.photos, self.catalogue.folder_of(product), []
+        photos, folder, moves = self._state.photos, self.catalogue.folder_for_photos(product), []
         for record_id in dict.fromkeys(record_ids):
             name = f"reject-{record_id}.png"
             if not (self._state.rejects / picture_name(record_id)).exists():

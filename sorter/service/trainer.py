@@ -28,13 +28,15 @@ class Job(BaseModel):
     current: Path | None  # the model that is in use
     in_use: list[str]  # its products that the line sorts
     recipe: str | None = None
-    routes: dict[str, int | None] = {}  # for products that were taught from a group, which then need no approval
+    routes: dict[str, int | None] = {}  # for a product that is taught from a group
+    records: list[int] = []  # of that group
+    is_new: bool = False  # it had no photos and was not known, so it may need no approval
     result: dict[str, Any] | None = None
 
 
 class Trainer:
     def __init__(self, state: State, use: Callable[[Job], bool] = lambda _: False) -> None:
-        """`use` is offered each finished job, and says whether it has put its model to use."""
+        """`use` is offered each job that has ended, and says whether it has put its model to use."""
         self._state, self._use = state, use
         self.folder = state.models / "candidate"
         self.candidate, self._file = self.folder / "candidate.model", self.folder / "job.json"
@@ -61,7 +63,8 @@ class Trainer:
     def check(self, job: Job) -> None:
         if self._status["training"] == "running":
             raise SorterError("A model is being trained already. Wait for it, or discard it.")
-        lacking = [product for product in job.in_use if product not in self._photographed()]
+        photos = self._photographed()
+        lacking = [product for product in job.in_use if product not in photos]
         if lacking and job.current and not self._is_carried_on(job):
             raise BadInputError(
                 f"The new model would forget {', '.join(lacking)}. Put their teaching photos in {self._state.photos}, "
@@ -106,7 +109,7 @@ class Trainer:
             job.result = {"training": "failed", "error": str(error)}
         with suppress(OSError):  # then it is only taught again after a restart
             self._write(job)
-        if job.result["training"] == "done" and not self._helper.is_stopped and self._use(job):
+        if not self._helper.is_stopped and self._use(job):
             self.discard()
         else:
             self._status = job.result

@@ -17,6 +17,8 @@ from sorter.identify.model import Card, Model, read_model, write_model
 from sorter.service.moves import moving
 from sorter.service.running import Service
 
+MOST_KEPT_BYTES = 2_000_000_000  # of earlier models
+
 
 class Version(BaseModel):
     number: int
@@ -24,6 +26,7 @@ class Version(BaseModel):
     time_s: float
     what: str
     before: int | None = None  # the version that it was made from
+    renamed: dict[str, str] = {}
 
 
 class History(BaseModel):
@@ -49,10 +52,19 @@ class Versions:
 
     def listing(self) -> list[dict[str, Any]]:
         current = self.current
-        return [each.model_dump() | {"current": each is current} for each in self._history.versions]
+        return [
+            each.model_dump() | {"current": each is current}
+            for each in self._history.versions
+            if self._path_of(each.model).exists()
+        ]
 
     def add(
-        self, model: Model, what: str, routes: Mapping[str, int | None], moves: Sequence[tuple[Path, Path]] = ()
+        self,
+        model: Model,
+        what: str,
+        routes: Mapping[str, int | None],
+        moves: Sequence[tuple[Path, Path]] = (),
+        renamed: dict[str, str] | None = None,
     ) -> None:
         """Switches to a new model. `routes` are laid over today's."""
         self._check_may_switch()
@@ -60,10 +72,18 @@ class Versions:
         path = self._state.models / f"{time.strftime('%Y%m%d-%H%M%S')}-{number}.model"
         with replacing(path) as scratch:
             write_model(model, scratch)
-        version = Version(number=number, model=self._as_written(path), time_s=time.time(), what=what, before=before)
+        version = Version(
+            number=number,
+            model=self._as_written(path),
+            time_s=time.time(),
+            what=what,
+            before=before,
+            renamed=renamed or {},
+        )
         self._history.versions.append(version)
         with moving(self._state, moves, path):
             self._switch(version, model.card, routes)
+        self._prune()
 
     def restore(self, version: int | None = None, dry_run: bool = False) -> dict[str, Any]:
         """Goes back to that version, or to the one before this. Returns what changes.
@@ -77,19 +97,34 @@ class Versions:
         if not 1 <= number <= len(self._history.versions):
             raise BadInputError(f"There is no version {number}. Give one from 1 to {len(self._history.versions)}.")
         wanted, now = self._history.versions[number - 1], self._service.snapshot.plan.recogniser.card
-        card = read_model(self._state.folder / wanted.model if wanted.model else SHIPPED_MODEL).card
+        card = read_model(self._path_of(wanted.model)).card
         lanes = {gate.lane for gate in self._service.config.gates}
-        added = {name: self._history.lanes.get(name) for name in card.products if name not in now.products}
+        added = {name: self._last_lane(name, number) for name in card.products if name not in now.products}
         added = {name: lane if lane in lanes else None for name, lane in added.items()}
-        kept = [name for name in card.products if name in now.products]
         if not dry_run:
             self._switch(wanted, card, added)
-        return {
-            "version": number,
-            "added": added,
-            "removed": [name for name in now.products if name not in card.products],
-            "changed": [name for name in kept if _facts_of(name, card) != _facts_of(name, now)],
-        }
+        removed = [name for name in now.products if name not in card.products]
+        return {"version": number, "added": added, "removed": removed, "changed": changed_between(now, card)}
+
+    def _last_lane(self, product: str, since: int) -> int | None:
+        """It may be in today's model under another name."""
+        for version in self._history.versions[since : self.current.number]:
+            product = version.renamed.get(product, product)
+        plan = self._service.snapshot.plan
+        return plan.routes.get(product) if product in plan.products else self._history.lanes.get(product)
+
+    def _prune(self) -> None:
+        """Only files that were made here, the oldest first."""
+        paths = [
+            self._path_of(each.model) for each in self._history.versions if each.before and each is not self.current
+        ]
+        paths, kept_bytes = [path for path in paths if path.parent == self._state.models and path.exists()], 0
+        for path in reversed(paths[:-1]):
+            if (kept_bytes := kept_bytes + path.stat().st_size) > MOST_KEPT_BYTES:
+                path.unlink()
+
+    def _path_of(self, model: str | None) -> Path:
+        return self._state.folder / model if model else SHIPPED_MODEL
 
     def _check_may_switch(self) -> None:
         if self._service.model_override:
@@ -111,7 +146,7 @@ class Versions:
         versions = self._history.versions
         if known := [each for each in versions if each.model == model]:
             return known[0]
-        path = self._state.folder / model if model else SHIPPED_MODEL
+        path = self._path_of(model)
         time_s, what = path.stat().st_mtime if path.exists() else 0, "Found" if model else "The shipped model"
         versions.append(Version(number=len(versions) + 1, model=model, time_s=time_s, what=what))
         return versions[-1]
@@ -131,6 +166,12 @@ class Versions:
         if model is None:
             return None
         return str(model.relative_to(self._state.folder) if model.is_relative_to(self._state.folder) else model)
+
+
+def changed_between(one: Card, other: Card) -> list[str]:
+    """Of the products that both know."""
+    both = set(one.products)
+    return [name for name in other.products if name in both and _facts_of(name, one) != _facts_of(name, other)]
 
 
 def _facts_of(product: str, card: Card) -> list[object]:

@@ -12,6 +12,7 @@ from sorter.config.product import Rules
 from sorter.identify.align import from_px, to_px
 from sorter.identify.artwork import VARYING_CELLS, Artwork, Comparison, mask_in
 from sorter.identify.comparison import Comparer
+from sorter.identify.limits import SURE_MISPRINT
 from sorter.identify.template import relit
 from sorter.records import Array
 from sorter.training.faces import FEWEST_FOR_ANOTHER_FACE, Face, Figures, Print, face_of, learn_faces
@@ -20,7 +21,8 @@ from sorter.vision.planes import SQUARE_3
 
 MOST_EXAMINED, MOST_AVERAGED = 40, 7
 OTHER_PRINT_LOSS = 0.45  # of a cell's correlation; photos that lose this much at one place may be another edition
-SURE_LOG_ODDS, EDITION_SHARE = 1.0, 0.015
+EDITION_SHARE, EDITION_TIMES, EDITION_LOG_ODDS = 0.015, 6, 8
+CLEAN = Figures(0, 0, -math.inf)
 VARYING_SHARE, MOST_VARYING_SHARE = 0.4, 0.25  # of the photos that must differ at a place; and of the face
 JPEG = [cv2.IMWRITE_JPEG_QUALITY, 96, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 
@@ -36,10 +38,17 @@ def learn_artworks(comparer: Comparer, photos: Sequence[Photo]) -> list[Face]:
     return [edition for face in learn_faces(photos) for edition in _editions(comparer, face)]
 
 
-def is_same_print(comparison: Comparison) -> bool:
-    """For clean pictures."""
-    is_covered = comparison.damage > max(EDITION_SHARE, 2 * comparison.cells.hidden.mean())
-    return not (is_covered or comparison.other > EDITION_SHARE or comparison.misprint > SURE_LOG_ODDS)
+def figures_of(comparison: Comparison) -> Figures:
+    return Figures(comparison.other, comparison.damage, comparison.misprint)
+
+
+def is_same_print(comparison: Comparison, usual: Figures = CLEAN) -> bool:
+    """`usual` is what photos of one print show. Where those vary much, only a large difference counts."""
+    return (
+        comparison.other <= max(EDITION_SHARE, EDITION_TIMES * usual.other)
+        and comparison.damage <= max(EDITION_SHARE, EDITION_TIMES * usual.damage, 2 * comparison.cells.hidden.mean())
+        and comparison.misprint <= max(SURE_MISPRINT, usual.misprint + EDITION_LOG_ODDS)
+    )
 
 
 def are_different(one: Artwork, other_bgr: Array, warp: Array) -> bool:
@@ -94,8 +103,12 @@ def _edition_at(
         return []
     own = [each for each, is_one in zip(compared, is_other, strict=True) if not is_one]
     pictures = (_median(_relit(face, group[:MOST_AVERAGED])) for group in (own, [each for _, each in edition]))
-    is_edition = are_different(_artwork(comparer, next(pictures)), next(pictures), np.eye(3))
-    return [photo for photo, _ in edition] * is_edition
+    between = _artwork(comparer, next(pictures)).compare(next(pictures), np.eye(3), Rules())
+    if is_same_print(between):
+        return []
+    within = own[1:MOST_AVERAGED] + [each for _, each in edition[1:MOST_AVERAGED]]
+    usual = Figures(*np.median([figures_of(each) for each in within], axis=0))
+    return [] if is_same_print(between, usual) else [photo for photo, _ in edition]
 
 
 def _where_it_differs(comparison: Comparison) -> Array:
@@ -117,7 +130,7 @@ def _examined(comparer: Comparer, face: Face, views: Sequence[View], compared: S
     if varying := _varying_cells(results):
         results = [replace(each, artwork=Artwork(comparer, each.artwork.jpeg, varying)) for each in results]
     pairs = zip(judged, results, strict=True)
-    figures = {view.photo: Figures(each.other, each.damage, each.misprint) for (view, _), each in pairs}
+    figures = {view.photo: figures_of(each) for (view, _), each in pairs}
     return Print(artwork.jpeg, len(pictures[0]), varying, figures)
 
 
@@ -126,7 +139,7 @@ def _varying_cells(results: Sequence[Comparison]) -> list[int]:
     shape = (VARYING_CELLS,) * 2
     counts = np.sum(
         [
-            mask_in(each.reading.misprint > SURE_LOG_ODDS, shape) | mask_in(each.cells.label > 0.5, shape)
+            mask_in(each.reading.misprint > SURE_MISPRINT, shape) | mask_in(each.cells.label > 0.5, shape)
             for each in results
         ],
         0,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from sorter.config.recipe import Framing
 from sorter.errors import BadInputError
-from sorter.files import read_picture
+from sorter.files import COLLECTED, read_picture
 from sorter.identify.background import outline_in, part_of
 from sorter.identify.preprocess import fingerprint, framed, long_side_up
 from sorter.records import Array
@@ -20,7 +20,7 @@ from sorter.vision.view import AMPLE_PIXELS
 
 MIN_SIDE_PX = 16
 MOST_PROBLEMS_TOLD = 20
-SAME_PLACE_SHARE, UPRIGHT_SLOPE = 0.03, 0.035
+SAME_PLACE_SHARE = 0.03
 CAMERA_ASPECTS, CAMERA_PIXELS = (1, 4 / 3, 3 / 2, 16 / 9), 1_000_000  # of a photo that nobody has cropped
 
 
@@ -42,7 +42,7 @@ class Photo:
 class _Read(NamedTuple):
     whole: Photo
     part: Photo | None = None  # something four-sided that stands out from the rim
-    is_surely_loose: bool = False
+    is_uncut: bool = False  # it has a camera's own size
 
 
 def load_photos(groups: Sequence[Sequence[Path]], size_px: int, framing: Framing = "stretched") -> list[list[Photo]]:
@@ -81,33 +81,29 @@ def _read(path: Path, size_px: int, framing: Framing) -> _Read | str:
         return f"{path} is under {MIN_SIDE_PX} pixels across. Use a larger photo."
     square_bgr = framed(picture, size_px, framing)
     whole = Photo(path, square_bgr, long_px / short_px, fingerprint(square_bgr))
-    if framing != "stretched" or (corners_xy := outline_in(picture)) is None:
+    if framing != "stretched" or COLLECTED.fullmatch(path.name) or (corners_xy := outline_in(picture)) is None:
         return _Read(whole)
     face_bgr = long_side_up(part_of(picture, corners_xy))
     part = Photo(
         path, framed(face_bgr, size_px, framing), len(face_bgr) / face_bgr.shape[1], whole.fingerprint, corners_xy
     )
-    sides_px = np.sort(np.abs(corners_xy - np.roll(corners_xy, 1, axis=0)) * picture.shape[1::-1], axis=1)
-    is_tilted = sides_px[:, 0].sum() > UPRIGHT_SLOPE * sides_px[:, 1].sum()
     is_uncut = short_px * long_px > CAMERA_PIXELS and any(
         abs(whole.aspect / each - 1) < 0.005 for each in CAMERA_ASPECTS
     )
-    return _Read(whole, part, is_tilted or is_uncut)
+    return _Read(whole, part, is_uncut)
 
 
 def _faces_in(reads: Sequence[_Read]) -> list[Photo]:
-    """A carton lies elsewhere on the table in each photo. A panel that is printed on a plain face does not."""
+    """A carton lies elsewhere on the table in each photo. What is printed on a plain face does not."""
     outlines_xy = [each.part.corners_xy for each in reads if each.part and each.part.corners_xy is not None]
     places = np.array([[*np.abs(each.mean(axis=0) - 0.5), *np.ptp(each, axis=0)] for each in outlines_xy])
-    in_one_place = iter([int((np.abs(places - each).max(axis=1) < SAME_PLACE_SHARE).sum()) for each in places])
-    photos = []
-    for whole, part, is_surely_loose in reads:
-        is_steady = bool(part) and next(in_one_place) >= min(3, len(outlines_xy))
-        if part and (is_surely_loose or (not is_steady and 2 * len(outlines_xy) >= len(reads))):
-            photos.append(part)
-        else:
-            photos.append(Photo(whole.path, whole.square_bgr, whole.aspect, whole.fingerprint, None, is_steady))
-    return photos
+    in_one_place = [(np.abs(places - each).max(axis=1) < SAME_PLACE_SHARE).sum() for each in places]
+    steady = sum(count >= min(3, len(places)) for count in in_one_place)
+    are_loose = 2 * len(places) >= len(reads) and 2 * steady < len(places)
+    return [
+        part if part and (are_loose or is_uncut) else replace(whole, may_show_more=bool(part))
+        for whole, part, is_uncut in reads
+    ]
 
 
 def _ample(picture_bgr: Array) -> Array:

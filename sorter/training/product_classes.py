@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from sorter.config.product import Size
 from sorter.config.recipe import Framing
 from sorter.errors import BadInputError
 from sorter.identify.align import sketch, turned_sketches
-from sorter.identify.sizes import overlap
+from sorter.identify.sizes import check_sizes_differ
 from sorter.records import Array
 from sorter.training.faces import LEAST_LIMIT, Face
 from sorter.training.photos import Photo
@@ -141,7 +140,7 @@ def _merge_shared_artwork(
     alike = {
         tuple(sorted([each.product_class.name, each.other.name])): each.area
         for each in likenesses
-        if groups[each.product_class] is not groups[each.other]
+        if groups[each.product_class] is not groups[each.other] and each.other.name
     }
     advice = [
         Advice(
@@ -156,17 +155,7 @@ def _merge_shared_artwork(
 
 def _one_subject(group: Sequence[ProductClass], method: Method) -> ProductClass:
     sizes_mm = {name: size_mm for product_class in group for name, size_mm in product_class.sizes_mm.items()}
-    for (one, one_mm), (other, other_mm) in combinations(sorted(sizes_mm.items()), 2):
-        if one_mm is None or other_mm is None:
-            raise BadInputError(
-                f"{one} and {other} have the same artwork. If they differ in size, put a product.toml with "
-                "`size_mm = [length, width, height]` in each folder. If they are one product, merge the folders."
-            )
-        if overlap(one_mm, other_mm):
-            raise BadInputError(
-                f"{one} and {other} have the same artwork, and their sizes overlap: neither side of the face "
-                "differs by more than 10%. The camera cannot tell them apart. Merge the folders, or leave one out."
-            )
+    check_sizes_differ(sizes_mm)
     photos = [photo for product_class in group for photo in product_class.photos]
     return ProductClass(sizes_mm, photos, method.faces_of(photos))
 

@@ -5,11 +5,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
-from sorter.config.product import DamageRule, Rules
+from sorter.config.product import strictest
 from sorter.errors import BadInputError
 from sorter.files import SHIPPED_FEATURES
 from sorter.identify.artwork import Artwork
@@ -74,7 +73,8 @@ def teach(listing: Listing, options: Options, on_product: Callable[[int, int], N
     facts = [face.artwork for output in outputs for face in output.templates if face.artwork]
     faces = dict(zip((face for each in classes for face in each.faces), facts, strict=True))
     twins = twin_groups(faces, start.twins if start else [], dataset.alike, artwork_of)
-    probes_bgr = np.random.default_rng(0).integers(256, size=(1, 10, 10, 3), dtype=np.uint8).repeat(10, 1).repeat(10, 2)
+    probes_bgr = np.random.default_rng(0).integers((90, 160, 256), size=(1, 10, 10, 3), dtype=np.uint8)
+    probes_bgr = probes_bgr.repeat(SQUARE_PX // 10, 1).repeat(SQUARE_PX // 10, 2)
     card = Card(
         version=FORMAT_VERSION,
         outputs=outputs,
@@ -91,7 +91,11 @@ def teach(listing: Listing, options: Options, on_product: Callable[[int, int], N
     jpegs = [[artwork_of(face).jpeg for face in each.faces] for each in classes]
     model = Model(card, network_onnx, templates, probes_bgr, jpegs, summaries, twins)
     advice += _refuse(model, dataset.refused)
-    changed = [name for each in classes if each not in kept for name in each.sizes_mm]
+    if lost := [name for name in options.keep if name not in card.products]:
+        raise BadInputError(f"{lost[0]} shares its artwork with a product that has changed. Give its photos too.")
+    dropped = [each for index, each in enumerate(start.card.outputs) if index not in kept.values()] if start else []
+    renewed = {name for each in (*dropped, *(each for each in classes if each not in kept)) for name in each.sizes_mm}
+    changed = [name for name in listing.paths if name in renewed]
     teachings = [output.teaching for output in outputs if output.teaching]
     held_out, named = sum(each.held_out for each in teachings), sum(each.held_out_named for each in teachings)
     return Taught(model, changed, sum(len(each.fingerprints) for each in teachings), held_out, named, advice)
@@ -136,7 +140,11 @@ def _kept(listing: Listing, sources: Mapping[str, str], options: Options) -> Ite
             )
             if facts.artwork
         ]
-        if sizes_mm:
+        # A twin that was removed stays with no name, so that it is rejected rather than taken for the other.
+        is_removed_twin = not output.sizes_mm and any(
+            each.artwork and each.artwork.twins is not None for each in output.templates
+        )
+        if sizes_mm or is_removed_twin:
             yield ProductClass(sizes_mm, [], faces), index
 
 
@@ -188,11 +196,7 @@ def _as_listed(output: Output, product_class: ProductClass, listing: Listing, so
     if names := [name for name in product_class.sizes_mm if name in sources]:
         files = [listing.files[name] for name in names]
         output.teaching.sources = [sources[name] for name in names]
-        output.teaching.rules = Rules(
-            damage=min((file.damage for file in files), key=get_args(DamageRule).index),
-            allow_labels=all(file.allow_labels for file in files),
-            small_print=any(file.small_print for file in files),
-        )
+        output.teaching.rules = strictest(files)
     return output
 
 

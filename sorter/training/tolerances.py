@@ -20,8 +20,11 @@ from sorter.training.photos import Photo
 
 ORDINARY = 0.7  # of the photos are at least this good
 USUAL_SHARE, TAIL = 0.01, 0.3  # the limits are for that share of false rejects; ten times fewer double them
-OTHER_SHARES, DAMAGE_SHARES, MISPRINT_LOG_ODDS = (0.015, 0.03), (0.012, 0.065), (0.5, 4)  # the least and the most
-OTHER_TIMES, DAMAGE_TIMES, MISPRINT_SLACK = 3, 6, 3.5  # of an ordinary photo's, and beyond it
+CLEAN = Figures(0.015, 0.012, 0.5)  # the limits, after photos in which nothing differs
+ROUGH = Figures(0.033, 0.07, 4.5)  # and after hand-held ones
+MOST = Figures(0.05, 0.2, 6)
+ROUGH_MISPRINTS = -6.5, -3  # of a middling photo: from no suspect place at all, to some
+ORDINARY_TIMES = Figures(1, 2, 0)  # of an ordinary photo's figures are added
 DISTANCE_TIMES, MOST_DISTANCE, ALONE_DISTANCE = 2.5, 0.3, 0.05
 
 
@@ -32,20 +35,20 @@ class Tolerances(NamedTuple):
 
 
 def tolerances_of(figures: Mapping[Photo, Figures], share: float) -> Tolerances:
-    other, damage, misprint = np.quantile(
-        list(figures.values()) or [Figures(0, 0, -math.inf)], ORDINARY, 0, method="lower"
-    )
-    widening = (USUAL_SHARE / share) ** TAIL
+    table = np.array(list(figures.values()) or [(0, 0, ROUGH_MISPRINTS[0])])
+    ordinary, middling = np.quantile(table, ORDINARY, axis=0, method="lower"), float(np.median(table[:, 2]))
+    roughness, widening = np.interp(middling, ROUGH_MISPRINTS, (0, 1)), (USUAL_SHARE / share) ** TAIL
+    other, damage, misprint = CLEAN + roughness * np.subtract(ROUGH, CLEAN) + ordinary * ORDINARY_TIMES
     most = Figures(
-        widening * min(OTHER_SHARES[0] + OTHER_TIMES * other, OTHER_SHARES[1]),
-        widening * min(DAMAGE_SHARES[0] + DAMAGE_TIMES * damage, DAMAGE_SHARES[1]),
-        math.log(widening) + float(np.clip(misprint + MISPRINT_SLACK, *MISPRINT_LOG_ODDS)),
+        widening * min(other, MOST.other),
+        widening * min(damage, MOST.damage),
+        math.log(widening) + min(misprint + max(0, middling - ROUGH_MISPRINTS[1]) / 2, MOST.misprint),
     )
     failing = [photo for photo, own in figures.items() if np.any(np.greater(own, most))]
     teaching = Teaching(
         held_out=len(figures),
         held_out_named=len(figures) - len(failing),
-        usual_score=score_of(other),
+        usual_score=score_of(ordinary[0]),
         damage_limit=most.damage,
         misprint_limit=most.misprint,
     )

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
@@ -53,11 +54,11 @@ def batches(seed: int, stage: Stage) -> Iterator[tuple[Tensor, Tensor]]:
     with ProcessPoolExecutor(1, get_context("spawn")) as drawer:
         jobs = (
             drawer.submit(_draw, seed, step, BATCH if step < WARM_UP_STEPS else FRESH, stage.close_call_share)
-            for step in range(stage.steps + 50)
+            for step in range(stage.steps)
         )
-        ahead = deque(next(jobs) for _ in range(50))
-        for step, job in enumerate(jobs):
-            ahead.append(job)
+        ahead = deque(islice(jobs, 50))
+        for step in range(stage.steps):
+            ahead += islice(jobs, 1)
             pool = pools[step % len(SHAPES)]
             pool += ahead.popleft().result()
             examples = [_varied(pool[index], rng) for index in rng.integers(len(pool), size=BATCH)]
