@@ -9,6 +9,7 @@ import numpy as np
 from sorter.identify import limits
 from sorter.identify.align import CORNERS, corners_of
 from sorter.identify.artwork import hides_misprint, without_glare
+from sorter.identify.opinion import Restoration
 from sorter.identify.recognise import CropResult, Recogniser, identification_of
 from sorter.identify.restore import Restored, best_of, restored
 from sorter.identify.sizes import Scale, UsualSizes
@@ -113,22 +114,24 @@ class Identifier:
         scale = Scale(*crop.sides_of(first.face_xy), crop.camera_height_mm) if crop.camera_height_mm else None
         is_first = not findings.views
         findings.views.append(view)
-        best = self._look_at_best(findings.views, scale)
+        best = self._look_at_best(findings, scale)
         is_enough = best.passes_easily and self._has_own_print(first, findings)
         if is_first and not is_enough and best.reason is not Reason.UNKNOWN:
             earlier = [(each, self.recogniser.look(each.image_bgr, in_haste=True)) for each in crop.earlier_crops()]
             findings.others += [result for _, result in earlier]
             findings.views[:0] = filter(None, (_restored(*each) for each in earlier))
-            best = self._look_at_best(findings.views, scale)
+            best = self._look_at_best(findings, scale)
         if not (best.passes_easily and best.output == first.output and self._has_own_print(first, findings)):
             return None
         best = replace(best, face_xy=first.face_xy, correlation=first.correlation)
         findings.results = [best, *(each for each in findings.results if each.product)]
         return best
 
-    def _look_at_best(self, views: list[Restored], scale: Scale | None) -> CropResult:
-        same = [view for view in views if view.template is views[-1].template]
-        return self.recogniser.look(best_of(same), scale, in_haste=True, restored_as=same[-1].template)
+    def _look_at_best(self, findings: Findings, scale: Scale | None) -> CropResult:
+        template = findings.views[-1].template
+        same = [view for view in findings.views if view.template is template]
+        spoilt = min((each.differing for each in findings.results if each.template is template), default=0)
+        return self.recogniser.look(best_of(same), scale, in_haste=True, restored_as=Restoration(template, spoilt))
 
     def _has_own_print(self, first: CropResult, findings: Findings) -> bool:
         """A restored face is too coarse for small print. So a real view must show it, or all of them together."""

@@ -21,8 +21,10 @@ PRINT_WEIGHT: Final = 15  # the same for the fine print
 MOST_DIFFERING_SHARE: Final = 0.45  # of the face; with more, it is another face and not a spoilt one
 LEAST_CORRELATION: Final = 0.55  # the same
 PLAIN_VARIANCE: Final = 15  # in grey levels squared; below this a cell is plain, and plain matches plain
-FAINT_SHARE: Final = 0.45  # of the tolerance; a pixel that differs this much belongs to a patch beside it
-FAINT_REACH_PX: Final = 6
+FAINT_SHARE: Final = 0.45  # of the tolerance; pixels that differ this much may belong to a patch of damage
+CLEAN_SHARE: Final = 0.04  # of the face may differ faintly elsewhere; with more, it is the light
+SMALL_DAMAGE_PX: Final = 24  # a longer patch that is faint is a wall or a shadow
+LEAST_STANDING_OUT_PX: Final = 9  # of such a patch must be beyond the tolerance
 RIM_PX: Final = 2  # the face's very edge shows belt or wall as often as print
 
 # Quickly taught models
@@ -34,6 +36,8 @@ FAINT_OTHER_SHARE: Final = 0.002  # of the face; less other print than this cost
 OTHER_WEIGHT: Final = 3.0  # of the score, for each e-fold of other print
 MOST_OTHER_SHARE: Final = 0.2  # with more, the small print is not worth reading
 WHOLE_SHARE: Final = 0.015  # of the face; with less covered, all of it was seen
+KEEN_LIMIT: Final = 0.04  # a template that lets less of the face differ was taught from clean photos
+TRACES: Final = (1, 2, 4), (0.4, 1, 2.8)  # from what differed in the best real view, to the limit for a restored one
 MOST_READY_PIXELS: Final = 40_000_000  # of the faces that are kept decoded; each takes about 10 bytes
 NEAREST_PHOTOS: Final = 3  # by which something with no fixed print is judged
 LEAST_DISTANCE: Final = 0.02  # between summaries: another camera or light makes this much

@@ -21,8 +21,15 @@ class Opinion(NamedTuple):
     comparison: Comparison | None = None
 
 
+class Restoration(NamedTuple):
+    """Of a crop that was pieced together from several views."""
+
+    template: Template
+    spoilt: float  # the least `differing` of those
+
+
 class Namer(Protocol):
-    def opinion(self, crop_bgr: Array, in_haste: bool, restored_as: Template | None) -> Opinion:
+    def opinion(self, crop_bgr: Array, in_haste: bool, restored_as: Restoration | None) -> Opinion:
         """For a crop with its long side up. One that was restored is too coarse to show small print."""
 
     def templates_like(self, photo_bgr: Array) -> list[Template]:

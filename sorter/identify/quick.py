@@ -13,7 +13,7 @@ from sorter.identify.align import SKETCH_PX, Fit, shrunk, sketch, turned_sketche
 from sorter.identify.artwork import Artwork, Comparison, mask_in
 from sorter.identify.comparison import Comparer
 from sorter.identify.model import Model, Teaching
-from sorter.identify.opinion import Opinion
+from sorter.identify.opinion import Opinion, Restoration
 from sorter.identify.preprocess import upright
 from sorter.identify.runtime import proven
 from sorter.identify.template import Match, Template
@@ -68,12 +68,14 @@ class QuickNamer:
             [row for own, rows in zip(model.templates, model.summaries, strict=True) if own for row in rows]
         )
 
-    def opinion(self, crop_bgr: Array, in_haste: bool, restored_as: Template | None) -> Opinion:
+    def opinion(self, crop_bgr: Array, in_haste: bool, restored_as: Restoration | None) -> Opinion:
         square_bgr = upright(crop_bgr, self._model.card.preprocessing.size_px)
         if restored_as:
-            face = next(face for face in self._faces if face.template is restored_as)
+            face = next(face for face in self._faces if face.template is restored_as.template)
             match = face.template.match(square_bgr)
-            return _opinion(face, match, face.artwork.compare(crop_bgr, match.fit.warp, face.teaching.rules), False)
+            return _opinion(
+                face, match, face.artwork.compare(crop_bgr, match.fit.warp, face.teaching.rules), restored_as
+            )
         opinions = self._by_sketch(crop_bgr, square_bgr, in_haste)
         if not (in_haste and self._faces) and not any(map(_is_found, opinions)):
             opinions = self._by_summary(crop_bgr, square_bgr, opinions)
@@ -159,7 +161,7 @@ class QuickNamer:
                 match = face.template.match(square_bgr, fit)
                 comparison = face.artwork.compare(crop_bgr, fit.warp, face.teaching.rules)
             lead = self._lead(face, comparison)
-        opinion = _opinion(face, match, comparison, True)
+        opinion = _opinion(face, match, comparison, None)
         has_own_print = opinion.has_own_print and lead >= limits.LEAST_LEAD_LOG_ODDS
         is_whole = comparison.covered.mean() < limits.WHOLE_SHARE and not comparison.is_excused
         self._note_use(face.artwork)
@@ -187,21 +189,26 @@ class QuickNamer:
         return limits.TWIN_WEIGHT * float(leads[is_rival].min(initial=math.inf))
 
 
-def _opinion(face: TaughtFace, match: Match, comparison: Comparison, reads_print: bool) -> Opinion:
+def _opinion(face: TaughtFace, match: Match, comparison: Comparison, restored_as: Restoration | None) -> Opinion:
     teaching, cells = face.teaching, comparison.cells
     marks = match.differing.view(bool) & ~mask_in(comparison.allowed, match.differing.shape)
     by_pixels, by_network = float(marks.mean()) / face.template.limit, comparison.damage / teaching.damage_limit
+    # Strong glare or sun leaves traces. But what was only just too much, and is half there still, was not the light.
+    traces = np.interp(restored_as.spoilt, *limits.TRACES) if restored_as and restored_as.spoilt > 1 else 1
+    by_pixels, by_network = by_pixels / float(traces), by_network / min(1, float(traces))
+    # Where both are keen, half a sign from each is enough.
+    differing = max(by_pixels, by_network + by_pixels * (face.template.limit < limits.KEEN_LIMIT))
     margin, has_own_print = score_of(comparison.other) - face.threshold, not teaching.rules.small_print
     if by_pixels <= 1:  # the network's marks are coarser, so they show only what the pixels have missed
         marks = mask_in((cells.other + cells.damage + cells.label > 0.5) & ~comparison.unread, marks.shape)
-    if teaching.rules.small_print and reads_print and comparison.other < limits.MOST_OTHER_SHARE:
+    if teaching.rules.small_print and not restored_as and comparison.other < limits.MOST_OTHER_SHARE:
         margin = min(margin, teaching.misprint_limit - comparison.misprint)
         has_own_print = comparison.misprint <= teaching.misprint_limit
         marks = marks if marks.any() else mask_in(comparison.reading.misprint > teaching.misprint_limit, marks.shape)
     if max(comparison.covered.mean(), comparison.unread.mean()) > limits.MOST_DIFFERING_SHARE:
         margin = min(margin, -1)
     is_alike = margin >= 0 or (match.could_be and comparison.covered.mean() > max(comparison.other, limits.WHOLE_SHARE))
-    shown, differing = marks.view(np.uint8) if match.could_be else None, max(by_pixels, by_network)
+    shown = marks.view(np.uint8) if match.could_be else None
     return Opinion(
         face.output, margin, math.inf, is_alike, face.template, match, differing, shown, has_own_print, comparison
     )

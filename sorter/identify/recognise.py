@@ -14,7 +14,7 @@ from sorter.identify.artwork import Comparison
 from sorter.identify.background import outline_in, part_of
 from sorter.identify.limits import GOOD_FIT_CORRELATION
 from sorter.identify.model import Model
-from sorter.identify.opinion import Namer, Opinion
+from sorter.identify.opinion import Namer, Opinion, Restoration
 from sorter.identify.preprocess import long_side_up, upright
 from sorter.identify.quick import QuickNamer
 from sorter.identify.sizes import Scale, product_of_size
@@ -65,7 +65,7 @@ class Recogniser:
         scale: Scale | None = None,
         *,
         in_haste: bool = False,
-        restored_as: Template | None = None,
+        restored_as: Restoration | None = None,
     ) -> CropResult:
         """For an upright crop. In haste, a hopeless one is not marked where it differs."""
         crop_bgr = long_side_up(crop_bgr)

@@ -80,13 +80,8 @@ class Template:
         in_crop = warped(np.ones((SIZE_PX, SIZE_PX), np.uint8), fit.warp, SIZE_PX, cv2.BORDER_CONSTANT)
         in_crop = cv2.erode(in_crop, SQUARE_3, iterations=limits.RIM_PX, borderType=cv2.BORDER_CONSTANT, borderValue=0)
         levels = difference(self._soft_bgr, seen_bgr) * in_crop
-        differing = patches(levels > self.tolerance)
-        # Damage is often of much the same colour as part of the print under it.
-        is_faint = (levels > limits.FAINT_SHARE * self.tolerance).view(np.uint8)
-        for _ in range(limits.FAINT_REACH_PX if differing.any() else 0):
-            differing |= cv2.dilate(differing, SQUARE_3) & is_faint
-        # What reaches the rim goes on into it: a crushed corner lies mostly there.
-        differing |= cv2.dilate(differing, SQUARE_3, iterations=limits.RIM_PX + 1) & (1 - in_crop)
+        is_over = levels > self.tolerance
+        differing = patches(is_over) | _faint_damage(is_over, levels > limits.FAINT_SHARE * self.tolerance, in_crop)
         area = cv2.countNonZero(differing) / differing.size
         return Match(fit, levels, differing, area, *_fine_print(self._print_bgr, _print_of(seen_bgr)))
 
@@ -95,6 +90,25 @@ def patches(over: Array) -> Array:
     """Drops the lone pixels and hairlines that blur and slight misalignment leave, and fills up the rest."""
     mask = cv2.morphologyEx(over.view(np.uint8), cv2.MORPH_CLOSE, SQUARE_3)
     return cv2.morphologyEx(mask, cv2.MORPH_OPEN, SQUARE_3)
+
+
+def _faint_damage(is_over: Array, is_faint: Array, in_crop: Array) -> Array:
+    """The whole of a patch of which only a part stands out, if the rest of the face is clean.
+
+    Damage is often of much the same colour as some print under it, and a crushed corner lies mostly in the rim.
+    """
+    faint = patches(is_faint)
+    count, places, facts, _ = cv2.connectedComponentsWithStats(faint)
+    if count == 1:
+        return faint
+    largest = 1 + facts[1:, cv2.CC_STAT_AREA].argmax()
+    patch = places == largest
+    is_clean = np.count_nonzero(is_faint & ~patch) < limits.CLEAN_SHARE * faint.size
+    is_compact = facts[largest, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max() < limits.SMALL_DAMAGE_PX
+    if not (is_clean and is_compact and np.count_nonzero(patch & is_over) >= limits.LEAST_STANDING_OUT_PX):
+        return 0 * faint
+    in_rim = cv2.dilate(patch.view(np.uint8), SQUARE_3, iterations=limits.RIM_PX + 1) & (1 - in_crop)
+    return np.asarray(patch | in_rim, np.uint8)
 
 
 def laid_on(template_bgr: Array, square_bgr: Array, fit: Fit) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from sorter.identify import limits
 from sorter.identify.model import Model
-from sorter.identify.opinion import Opinion
+from sorter.identify.opinion import Opinion, Restoration
 from sorter.identify.preprocess import framed
 from sorter.identify.runtime import Int8Network, log_odds_of, proven
 from sorter.identify.template import Match, Template
@@ -18,7 +18,7 @@ class TrainedNamer:
         self._card, self._templates = model.card, model.templates
         self._network = proven(model, lambda: Int8Network(model.network_onnx, model.card.preprocessing.levels))
 
-    def opinion(self, crop_bgr: Array, in_haste: bool, restored_as: Template | None) -> Opinion:
+    def opinion(self, crop_bgr: Array, in_haste: bool, restored_as: Restoration | None) -> Opinion:
         square_bgr, logits = self._logits(crop_bgr)
         products = logits[0, : len(self._templates)]
         index = int(products.argmax())

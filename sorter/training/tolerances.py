@@ -20,7 +20,7 @@ from sorter.training.photos import Photo
 
 ORDINARY = 0.7  # of the photos are at least this good
 USUAL_SHARE, TAIL = 0.01, 0.3  # the limits are for that share of false rejects; ten times fewer double them
-CLEAN = Figures(0.015, 0.012, 0.5)  # the limits, after photos in which nothing differs
+CLEAN = Figures(0.015, 0.035, 0.5)  # the limits, after photos in which nothing differs
 ROUGH = Figures(0.033, 0.07, 4.5)  # and after hand-held ones
 MOST = Figures(0.05, 0.2, 6)
 ROUGH_MISPRINTS = -6.5, -3  # of a middling photo: from no suspect place at all, to some
