@@ -96,6 +96,9 @@ class Identifier:
 
     def _second_look(self, crop: Crop, first: CropResult, findings: Findings) -> CropResult | None:
         """Tries whether the outline, light or camera is to blame. With more tries, it must pass with ease."""
+        # Restoring would wear a blemish away. If it is a glint, the next crops outvote it.
+        if first.is_blemish and first.differing > 1:
+            return None
         is_worth_it = first.reason is Reason.DAMAGED or crop.number == 1  # a stranger costs only one search
         if first.template and is_worth_it and first.correlation <= limits.GOOD_FIT_CORRELATION:
             fit = first.template.aligner.fit_around(

@@ -193,9 +193,8 @@ def _opinion(face: TaughtFace, match: Match, comparison: Comparison, restored_as
     teaching, cells = face.teaching, comparison.cells
     marks = match.differing.view(bool) & ~mask_in(comparison.allowed, match.differing.shape)
     by_pixels, by_network = float(marks.mean()) / face.template.limit, comparison.damage / teaching.damage_limit
-    # Strong glare or sun leaves traces. But what was only just too much, and is half there still, was not the light.
-    traces = np.interp(restored_as.spoilt, *limits.TRACES) if restored_as and restored_as.spoilt > 1 else 1
-    by_pixels, by_network = by_pixels / float(traces), by_network / min(1, float(traces))
+    if restored_as:  # strong glare or sun leaves traces, and the network vouches that they are no damage
+        by_pixels /= float(np.clip(restored_as.spoilt * limits.TRACE_SHARE, 1, limits.MOST_TRACES))
     # Where both are keen, half a sign from each is enough.
     differing = max(by_pixels, by_network + by_pixels * (face.template.limit < limits.KEEN_LIMIT))
     margin, has_own_print = score_of(comparison.other) - face.threshold, not teaching.rules.small_print

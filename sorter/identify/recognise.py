@@ -41,6 +41,7 @@ class CropResult:
     face_xy: Array | None = None  # the template's corners, in shares of the evidence's sides
     passes_easily: bool = False  # well inside every limit
     is_clear: bool = False  # another view would give the same name
+    is_blemish: bool = False
     has_own_print: bool = False  # its small print is that of the template's face
     comparison: Comparison | None = None
     is_damaged: bool = False  # though it is named, since its product's damage is only recorded
@@ -124,6 +125,7 @@ def _unnamed(opinion: Opinion, crop_bgr: Array, scale: Scale | None) -> CropResu
         correlation=match.fit.correlation,
         differing=opinion.differing,
         face_xy=corners_of(match.fit.warp),
+        is_blemish=match.is_blemish,
         has_own_print=opinion.has_own_print,
         comparison=opinion.comparison,
     )

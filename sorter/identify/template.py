@@ -38,6 +38,7 @@ class Match:
     levels: Array  # how much each pixel differs
     differing: Array  # a mask of the patches that differ by more than the tolerance
     area: float  # their share of the face
+    is_blemish: bool  # it is one small patch on a clean face, so uneven light is not to blame
     misprint: float  # 0 if every part of the face has the template's fine print, 1 if none has
     detail: float  # the correlation of the fine print in a typical part that has some
 
@@ -81,9 +82,12 @@ class Template:
         in_crop = cv2.erode(in_crop, SQUARE_3, iterations=limits.RIM_PX, borderType=cv2.BORDER_CONSTANT, borderValue=0)
         levels = difference(self._soft_bgr, seen_bgr) * in_crop
         is_over = levels > self.tolerance
-        differing = patches(is_over) | _faint_damage(is_over, levels > limits.FAINT_SHARE * self.tolerance, in_crop)
+        blemish = _blemish(is_over, levels > limits.FAINT_SHARE * self.tolerance, in_crop)
+        differing = patches(is_over) | blemish
         area = cv2.countNonZero(differing) / differing.size
-        return Match(fit, levels, differing, area, *_fine_print(self._print_bgr, _print_of(seen_bgr)))
+        return Match(
+            fit, levels, differing, area, bool(blemish.any()), *_fine_print(self._print_bgr, _print_of(seen_bgr))
+        )
 
 
 def patches(over: Array) -> Array:
@@ -92,7 +96,7 @@ def patches(over: Array) -> Array:
     return cv2.morphologyEx(mask, cv2.MORPH_OPEN, SQUARE_3)
 
 
-def _faint_damage(is_over: Array, is_faint: Array, in_crop: Array) -> Array:
+def _blemish(is_over: Array, is_faint: Array, in_crop: Array) -> Array:
     """The whole of a patch of which only a part stands out, if the rest of the face is clean.
 
     Damage is often of much the same colour as some print under it, and a crushed corner lies mostly in the rim.
