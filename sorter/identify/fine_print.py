@@ -48,6 +48,10 @@ class Laid(NamedTuple):
     losses: Array  # for each cell, from 0 if the print round it is the same to 1 if it has nothing in common
     contrast: float  # of the crop's print against the taught; blur lowers it
 
+    @property
+    def worst_loss(self) -> float:
+        return float((self.losses * _within_rim(self.losses.shape)).max())
+
 
 class Reading(NamedTuple):
     misprint: Array  # for each cell, the log-odds of other print
@@ -131,31 +135,39 @@ def _bend(own: Taught, seen: Array) -> Array:
 def read(comparer: Comparer, laid: Laid, is_checked: Array) -> Reading:
     """`is_checked` is a mask over the face, of any size."""
     checked = cv2.resize(is_checked.view(np.uint8), laid.losses.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    checked[[0, -1]] = checked[:, [0, -1]] = 0  # the rim shows belt or wall as often as print
-    found = np.zeros((len(Cells._fields) + 1, *checked.shape), np.float32)
+    checked &= _within_rim(checked.shape)
+    found, windows = np.zeros((len(Cells._fields) + 2, *checked.shape), np.float32), 0
     for cells, inner in _suspects(laid.losses * checked):
-        found[:, *cells] = np.maximum(
-            found[:, *cells], _in_window(comparer, laid, cells, inner * checked[cells]) * inner
-        )
-    _, other, damage, label, hidden, dark_losses = found
-    # The correlation is the keener judge of a thin stroke. But what is only brighter may be glare.
+        if (seen := _in_window(comparer, laid, cells, inner * checked[cells])) is not None:
+            found[:, *cells], windows = np.maximum(found[:, *cells], seen * inner), windows + 1
+    _, other, damage, label, hidden, dark_losses, print_losses = found
+    # The correlation is the keener judge of a thin stroke. But what is only brighter may be glare,
+    # unless it takes the place of print on a face that is otherwise clean.
+    losses = np.maximum(dark_losses, print_losses * (windows <= limits.CLEAN_WINDOWS)).clip(limits.SUSPECT_LOSS, 1)
     log_odds = np.log((other * checked + 1e-3) / (1 + 1e-3 - other * checked))
-    misprint = log_odds + limits.LOSS_WEIGHT * (np.minimum(dark_losses, 1) - limits.SUSPECT_LOSS).clip(0) * checked
-    return Reading(misprint, damage + label + hidden)
+    return Reading(log_odds + limits.LOSS_WEIGHT * (losses - limits.SUSPECT_LOSS) * checked, damage + label + hidden)
 
 
-def _in_window(comparer: Comparer, laid: Laid, cells: tuple[slice, slice], checked: Array) -> Array:
-    """The network's `Cells`, and the losses of what is darker than it was taught. Zeros if it was only misplaced."""
+def _within_rim(shape: tuple[int, ...]) -> Array:
+    """The rim shows belt or wall as often as print."""
+    rims = [1 + (side > limits.SMALL_FACE_CELLS) for side in shape]
+    return np.pad(np.ones(np.subtract(shape, 2 * np.array(rims)).clip(0), bool), np.transpose([rims, rims]))
+
+
+def _in_window(comparer: Comparer, laid: Laid, cells: tuple[slice, slice], checked: Array) -> Array | None:
+    """The network's `Cells`; the losses of what is darker; and those of taught print. None if it was only misplaced."""
     pixels = tuple(slice(CELL_PX * axis.start, CELL_PX * axis.stop) for axis in cells)
     own_bgr, own_detail = laid.own.picture_bgr[pixels], laid.own.detail[pixels]
     seen_bgr = _placed(own_detail, laid.seen_bgr, (pixels[1].start, pixels[0].start))
     losses = _losses(own_detail, detail_of(seen_bgr), laid.contrast)[0]
     if (losses * checked).max() < limits.SUSPECT_LOSS:
-        return np.zeros(1)
+        return None
     seen_bgr, own_grey = relit(own_bgr, seen_bgr).clip(0, 255).astype(np.uint8), grey_of(own_bgr)
     darker = np.minimum(grey_of(seen_bgr), cv2.add(own_grey, np.array([limits.GLARE_LEVELS], float)))
     dark_losses = np.minimum(losses, _losses(own_detail, detail_of(darker), laid.contrast)[0])
-    return np.array([*comparer.compare(comparer.describe(own_bgr), seen_bgr), dark_losses])
+    power = np.square(own_detail - np.float32(128))
+    is_printed = cv2.resize(power, losses.shape[::-1], interpolation=cv2.INTER_AREA) > limits.FAINT_DETAIL
+    return np.array([*comparer.compare(comparer.describe(own_bgr), seen_bgr), dark_losses, losses * is_printed])
 
 
 def _placed(own_detail: Array, seen_bgr: Array, corner_px: tuple[int, int]) -> Array:

@@ -34,6 +34,7 @@ LEAST_FIT_CORRELATION: Final = 0.35  # with less, the network is not asked
 MOST_MISPRINT: Final = 0.6  # of a template's match; the same
 FAINT_OTHER_SHARE: Final = 0.002  # of the face; less other print than this costs next to no score
 OTHER_WEIGHT: Final = 3.0  # of the score, for each e-fold of other print
+SISTER_SHARE: Final = 0.05  # with more other print, another face may fit better
 MOST_OTHER_SHARE: Final = 0.2  # with more, the small print is not worth reading
 WHOLE_SHARE: Final = 0.015  # of the face; with less covered, all of it was seen
 KEEN_LIMIT: Final = 0.04  # a template that lets less of the face differ was taught from clean photos
@@ -57,6 +58,8 @@ MOST_LANDMARKS: Final = 60  # corners of the print, by which a crop is laid on i
 DARK_LEVELS: Final = 20  # are added to a brightness before dividing by it, so that noise in the dark is no print
 FAINT_DETAIL: Final = 60  # in bytes of detail, squared; print of less contrast is not looked at
 SUSPECT_LOSS: Final = 0.22  # of a cell's correlation, before the network looks at it
+CLEAN_WINDOWS: Final = 2  # a face that needs no more is free of glare
+SMALL_FACE_CELLS: Final = 16  # across; the rim of a larger face is two cells wide
 SURE_MISPRINT: Final = 1.0  # in log-odds
 MOST_SHIFT_PX: Final = 4  # by which a window may be moved to fit
 GLARE_LEVELS: Final = 10  # a pixel that is brighter than the taught one by more may be glare
@@ -66,6 +69,7 @@ MOST_WINDOWS: Final = 6  # that it looks at in one crop
 
 # Twins
 TWIN_RIM_SHARE: Final = 0.02  # of each side tells nothing
+OTHER_TWIN_LOSS: Final = 0.5  # at the worst place; the next likeliest twins are then tried too
 TWIN_WEIGHT: Final = 7.0  # of a lead, in log-odds
 TWIN_NOISE_LEVELS: Final = 2.0  # of a patch's bytes; twins that differ by no more give no lead
 TELLING_PLACES: Final = 6  # are kept for each pair

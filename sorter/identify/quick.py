@@ -77,7 +77,7 @@ class QuickNamer:
                 face, match, face.artwork.compare(crop_bgr, match.fit.warp, face.teaching.rules), restored_as
             )
         opinions = self._by_sketch(crop_bgr, square_bgr, in_haste)
-        if not (in_haste and self._faces) and not any(map(_is_found, opinions)):
+        if not (in_haste and self._faces) and not any(map(_is_this_face, opinions)):
             opinions = self._by_summary(crop_bgr, square_bgr, opinions)
         best = max(opinions, key=_standing, default=Opinion(0, HOPELESS))
         rivals = [self._margin_beside(each, best) for each in opinions if self._differ(each.output, best.output)]
@@ -155,11 +155,9 @@ class QuickNamer:
             return Opinion(face.output, HOPELESS, template=face.template, match=match, has_own_print=False), False
         comparison, lead = face.artwork.compare(crop_bgr, fit.warp, face.teaching.rules), math.inf
         if face.twins is not None:
-            twins = self._model.twins[face.twins]
-            if (leads := twins.leads(comparison.laid, face.to_face, face.twin)).min() < 0:  # it is laid exactly now
-                face, fit = self._twin_of(face, fit, int(leads.argmin()))
+            if comparison.laid.worst_loss > limits.OTHER_TWIN_LOSS:
+                face, fit, comparison = self._best_twin(face, fit, comparison, crop_bgr)
                 match = face.template.match(square_bgr, fit)
-                comparison = face.artwork.compare(crop_bgr, fit.warp, face.teaching.rules)
             lead = self._lead(face, comparison)
         opinion = _opinion(face, match, comparison, None)
         has_own_print = opinion.has_own_print and lead >= limits.LEAST_LEAD_LOG_ODDS
@@ -179,6 +177,18 @@ class QuickNamer:
     def _twin_of(self, face: TaughtFace, fit: Fit, twin: int) -> tuple[TaughtFace, Fit]:
         other = self._groups[face.twins][twin]
         return other, Fit(fit.warp @ face.to_face @ np.linalg.inv(other.to_face), fit.correlation)
+
+    def _best_twin(
+        self, face: TaughtFace, fit: Fit, comparison: Comparison, crop_bgr: Array
+    ) -> tuple[TaughtFace, Fit, Comparison]:
+        """A crop lies badly on the wrong twin, just where they differ. So the next likeliest are laid out too."""
+        assert face.twins is not None
+        leads = self._model.twins[face.twins].leads(comparison.laid, face.to_face, face.twin)
+        likeliest = [twin for twin in np.argsort(leads).tolist() if twin != face.twin and leads[twin] < 0.5]
+        tried = [(face, fit, comparison)]
+        for twin, its_fit in (self._twin_of(face, fit, each) for each in likeliest[: limits.MOST_FACES_TRIED - 1]):
+            tried.append((twin, its_fit, twin.artwork.compare(crop_bgr, its_fit.warp, twin.teaching.rules)))
+        return min(tried, key=lambda each: float(np.square(each[2].laid.losses).sum()))
 
     def _lead(self, face: TaughtFace, comparison: Comparison) -> float:
         """Over the twins that are other products."""
@@ -216,6 +226,11 @@ def _opinion(face: TaughtFace, match: Match, comparison: Comparison, restored_as
 def _is_found(opinion: Opinion) -> bool:
     """The crop shows that face or a sister's, whatever its state."""
     return opinion.margin >= 0 or bool(opinion.match and opinion.match.fit.correlation > limits.GOOD_FIT_CORRELATION)
+
+
+def _is_this_face(opinion: Opinion) -> bool:
+    """And not a sister's, which a sketch may have put first."""
+    return _is_found(opinion) and not (opinion.comparison and opinion.comparison.other > limits.SISTER_SHARE)
 
 
 def _standing(opinion: Opinion) -> tuple[bool, float]:

@@ -95,7 +95,8 @@ class Recogniser:
 
     def look_at_photo(self, photo_bgr: Array, scale: Scale | None = None) -> CropResult:
         """As `look`, but the face may lie anywhere in the photo, at any angle. On a belt the outline sees to that."""
-        result, places = self.look(photo_bgr, scale), self._places_in(photo_bgr)
+        result = self.look(photo_bgr, scale)
+        places = self._places_in(photo_bgr, max(limits.LEAST_CORRELATION, result.correlation + 0.1))
         while not result.product and result.correlation <= GOOD_FIT_CORRELATION:
             if (part_bgr := next(places, None)) is None:
                 break
@@ -103,11 +104,11 @@ class Recogniser:
             result = found if found.product or found.correlation > result.correlation + 0.1 else result
         return result
 
-    def _places_in(self, photo_bgr: Array) -> Iterator[Array]:
+    def _places_in(self, photo_bgr: Array, least_correlation: float) -> Iterator[Array]:
         photo_bgr = long_side_up(photo_bgr)
         square_bgr, aspect = upright(photo_bgr, 2 * SIZE_PX), len(photo_bgr) / photo_bgr.shape[1]
         for template in self._namer.templates_like(photo_bgr)[: limits.MOST_FACES_TRIED]:
-            if (fit := template.aligner.fit_turned(square_bgr, aspect)).correlation > limits.LEAST_CORRELATION:
+            if (fit := template.aligner.fit_turned(square_bgr, aspect)).correlation > least_correlation:
                 yield part_of(photo_bgr, corners_of(fit.warp))
         if (corners_xy := outline_in(photo_bgr)) is not None:
             yield part_of(photo_bgr, corners_xy)

@@ -23,7 +23,7 @@ MOST_EXAMINED, MOST_AVERAGED = 40, 7
 OTHER_PRINT_LOSS = 0.45  # of a cell's correlation; photos that lose this much at one place may be another edition
 EDITION_SHARE, EDITION_TIMES, EDITION_LOG_ODDS = 0.015, 6, 8
 CLEAN = Figures(0, 0, -math.inf)
-VARYING_SHARE, MOST_VARYING_SHARE = 0.4, 0.25  # of the photos that must differ at a place; and of the face
+VARYING_SHARE, MOST_VARYING_SHARE = 0.4, 0.15  # of the photos that must differ at a place; and of the face
 JPEG = [cv2.IMWRITE_JPEG_QUALITY, 96, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
 
 
@@ -148,10 +148,9 @@ def _varying_cells(results: Sequence[Comparison]) -> list[int]:
     # The same line may differ further along in another carton.
     grown = cv2.dilate(varies.view(np.uint8), SQUARE_3) > 0
     _, parts = cv2.connectedComponents((grown | (counts > 0)).view(np.uint8))
-    varies = cv2.dilate(np.isin(parts, parts[varies]).view(np.uint8), SQUARE_3) > 0
-    return np.flatnonzero(
-        varies if varies.mean() <= MOST_VARYING_SHARE else grown * (grown.mean() <= MOST_VARYING_SHARE)
-    ).tolist()
+    whole_line = cv2.dilate(np.isin(parts, parts[varies]).view(np.uint8), SQUARE_3) > 0
+    masks = (mask for mask in (whole_line, grown, varies) if mask.mean() <= MOST_VARYING_SHARE)
+    return [int(cell) for cell in np.flatnonzero(next(masks, []))]
 
 
 def _relit(face: Face, compared: Sequence[Comparison]) -> list[Array]:

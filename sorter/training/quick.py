@@ -26,7 +26,7 @@ from sorter.identify.model import (
 from sorter.identify.recognise import Recogniser
 from sorter.records import Array
 from sorter.training.artworks import are_different, learn_artworks
-from sorter.training.dataset import Listing, Taught, gathered
+from sorter.training.dataset import DAMAGED, Listing, Taught, gathered
 from sorter.training.faces import Face, Print
 from sorter.training.photos import Photo
 from sorter.training.product_classes import Advice, Method, ProductClass
@@ -90,6 +90,8 @@ def teach(listing: Listing, options: Options, on_product: Callable[[int, int], N
     templates = [[face.template for face in each.faces] for each in classes]
     jpegs = [[artwork_of(face).jpeg for face in each.faces] for each in classes]
     model = Model(card, network_onnx, templates, probes_bgr, jpegs, summaries, twins)
+    if DAMAGED in sources:
+        advice.append(Advice("weak", "Quick teaching turns many good cartons away here. Use --recipe damage-resnet."))
     advice += _refuse(model, dataset.refused)
     if lost := [name for name in options.keep if name not in card.products]:
         raise BadInputError(f"{lost[0]} shares its artwork with a product that has changed. Give its photos too.")

@@ -21,8 +21,8 @@ from sorter.training.photos import Photo
 ORDINARY = 0.7  # of the photos are at least this good
 USUAL_SHARE, TAIL = 0.01, 0.3  # the limits are for that share of false rejects; ten times fewer double them
 CLEAN = Figures(0.015, 0.035, 0.5)  # the limits, after photos in which nothing differs
-ROUGH = Figures(0.033, 0.07, 4.5)  # and after hand-held ones
-MOST = Figures(0.05, 0.2, 6)
+ROUGH = Figures(0.031, 0.07, 4.5)  # and after hand-held ones
+MOST = Figures(0.04, 0.2, 6.5)
 ROUGH_MISPRINTS = -6.5, -3  # of a middling photo: from no suspect place at all, to some
 ORDINARY_TIMES = Figures(1, 2, 0)  # of an ordinary photo's figures are added
 DISTANCE_TIMES, MOST_DISTANCE, ALONE_DISTANCE = 2.5, 0.3, 0.05
@@ -36,7 +36,10 @@ class Tolerances(NamedTuple):
 
 def tolerances_of(figures: Mapping[Photo, Figures], share: float) -> Tolerances:
     table = np.array(list(figures.values()) or [(0, 0, ROUGH_MISPRINTS[0])])
-    ordinary, middling = np.quantile(table, ORDINARY, axis=0, method="lower"), float(np.median(table[:, 2]))
+    ordinary, middling = (
+        np.quantile(table, ORDINARY, axis=0, method="lower"),
+        float(np.quantile(table[:, 2], 0.6, method="higher")),
+    )
     roughness, widening = np.interp(middling, ROUGH_MISPRINTS, (0, 1)), (USUAL_SHARE / share) ** TAIL
     other, damage, misprint = CLEAN + roughness * np.subtract(ROUGH, CLEAN) + ordinary * ORDINARY_TIMES
     most = Figures(
