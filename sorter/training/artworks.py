@@ -51,8 +51,11 @@ def is_same_print(comparison: Comparison, usual: Figures = CLEAN) -> bool:
     )
 
 
-def are_different(one: Artwork, other_bgr: Array, warp: Array) -> bool:
-    return not is_same_print(one.compare(other_bgr, warp, Rules()))
+def are_different(one: Artwork, other_bgr: Array, warp: Array, others: Print) -> bool:
+    """Two products' artwork. If the other's photos are clean, a slight sign is enough."""
+    comparison = one.compare(other_bgr, warp, Rules())
+    usual = np.median([each.misprint for each in others.figures.values()] or [0])
+    return not is_same_print(comparison) or bool(comparison.misprint > usual + EDITION_LOG_ODDS / 2)
 
 
 def _editions(comparer: Comparer, face: Face) -> list[Face]:

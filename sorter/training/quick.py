@@ -55,7 +55,8 @@ def teach(listing: Listing, options: Options, on_product: Callable[[int, int], N
         return Artwork(comparer, face.print.jpeg, face.print.varying_cells)
 
     def differ(one: Face, other: Face, warp: Array) -> bool:
-        return are_different(artwork_of(one), artwork_of(other).fine_print.picture_bgr, warp)
+        assert other.print
+        return are_different(artwork_of(one), artwork_of(other).fine_print.picture_bgr, warp, other.print)
 
     sources = {name: _digest(paths) for name, paths in listing.paths.items()}
     kept = dict(_kept(listing, sources, options))
