@@ -135,7 +135,7 @@ def _bend(own: Taught, seen: Array) -> Array:
 def read(comparer: Comparer, laid: Laid, is_checked: Array) -> Reading:
     """`is_checked` is a mask over the face, of any size."""
     checked = cv2.resize(is_checked.view(np.uint8), laid.losses.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-    checked &= _within_rim(checked.shape)
+    checked = checked * _within_rim(checked.shape)
     found, windows = np.zeros((len(Cells._fields) + 2, *checked.shape), np.float32), 0
     for cells, inner in _suspects(laid.losses * checked):
         if (seen := _in_window(comparer, laid, cells, inner * checked[cells])) is not None:

@@ -84,7 +84,7 @@ class Template:
         is_over = levels > self.tolerance
         blemish = _blemish(is_over, levels > limits.FAINT_SHARE * self.tolerance, in_crop)
         differing = patches(is_over) | blemish
-        area = cv2.countNonZero(differing) / differing.size
+        area = int(np.count_nonzero(differing)) / differing.size
         return Match(
             fit, levels, differing, area, bool(blemish.any()), *_fine_print(self._print_bgr, _print_of(seen_bgr))
         )

@@ -97,7 +97,8 @@ def teach(listing: Listing, options: Options, on_product: Callable[[int, int], N
     if lost := [name for name in options.keep if name not in card.products]:
         raise BadInputError(f"{lost[0]} shares its artwork with a product that has changed. Give its photos too.")
     dropped = [each for index, each in enumerate(start.card.outputs) if index not in kept.values()] if start else []
-    renewed = {name for each in (*dropped, *(each for each in classes if each not in kept)) for name in each.sizes_mm}
+    renewed = {name for each in dropped for name in each.sizes_mm}
+    renewed |= {name for each in classes if each not in kept for name in each.sizes_mm}
     changed = [name for name in listing.paths if name in renewed]
     teachings = [output.teaching for output in outputs if output.teaching]
     held_out, named = sum(each.held_out for each in teachings), sum(each.held_out_named for each in teachings)

@@ -35,7 +35,7 @@ class Tolerances(NamedTuple):
 
 
 def tolerances_of(figures: Mapping[Photo, Figures], share: float) -> Tolerances:
-    table = np.array(list(figures.values()) or [(0, 0, ROUGH_MISPRINTS[0])])
+    table = np.array(list(figures.values()) or [Figures(0, 0, ROUGH_MISPRINTS[0])])
     ordinary, middling = (
         np.quantile(table, ORDINARY, axis=0, method="lower"),
         float(np.quantile(table[:, 2], 0.6, method="higher")),
