@@ -89,6 +89,8 @@ def test_t1_to_t4_faces_need_confirming_products_can_be_mended_and_any_version_c
     assert (change["added"], set(change["removed"])) == ({"peach": renamed["lane"]}, {"桃/1", "green tea"})
     assert [each["number"] for each in json_lines("teach", "versions", *at) if each["current"]] == [5]
     client.change("teach/undo", version=1)
+    photos_of = {name: len(each["photos"]) for name, each in listing(client).items() if each["photos"]}
+    assert photos_of == {"green tae": 4, "green tea": 3, "yellow": 4}  # the merge and the removal are undone
     config = load_station(station.path)
     assert (config.model, config.routes["peach"], "iced-tea" in config.routes) == (None, renamed["lane"], False)
     assert len(station.logged("ready")) == 1
@@ -146,7 +148,7 @@ def test_photos_move_all_or_not_at_all_whenever_the_process_dies(tmp_path, monke
                 sys.exit()
         is_done = is_switched and steps == len(moves)
         settle_moves(state, model if is_done else None)
-        assert files() == (["a", "b", "b/1", "b/2", "b/3"] if is_done else before)
+        assert files() == (["b", "b/1", "b/2", "b/3"] if is_done else before)
         assert list(state.models.iterdir()) == []
 
 

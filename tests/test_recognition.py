@@ -201,3 +201,8 @@ def test_neither_very_alike_nor_very_poor_photos_drive_the_threshold_to_an_extre
         assert (
             fit_threshold(rng.normal(5, spread, (100, 4)), rng.normal(0, spread, 100), is_held_out, 0.01) == threshold
         )
+
+
+def test_an_untaught_sister_on_the_belt_is_unknown_so_that_it_can_be_taught(recogniser):
+    result = make_run(recogniser, cartons=21, camera={"frames_per_s": 20}, feed={"strangers": 1.0}).run()
+    assert result.reasons == {"unknown": 21}

@@ -141,7 +141,8 @@ def group(
     status = _trained(client, may_be_approved=True)
     if status["training"] == "done":
         _print_comparison(status, client.folder)
-        print("\nThis needs a look. Then run `sorter teach approve`, or `sorter teach discard`.")
+        flag = " --confirm-faces" * bool(status["new_faces"] or status["lost_faces"])
+        print(f"\nThis needs a look. Then run `sorter teach approve{flag}`, or `sorter teach discard`.")
     else:
         print(f"{product} is taught from {len(found[0])} cartons, and goes to {f'lane {lane}' if lane else 'reject'}.")
 

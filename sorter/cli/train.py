@@ -83,7 +83,8 @@ def train(
     if before and before.is_quick and not is_quick:
         raise BadInputError(f"{start} was taught quickly, so no recipe can carry on from it. Leave out --from.")
     if missing := set(keep or ()) - set(before.products if before and is_quick else ()):
-        raise BadInputError(f"--keep {min(missing)} needs --from with a quickly taught model that knows it.")
+        known = f" That one knows: {', '.join(before.products)}." if before else ""
+        raise BadInputError(f"--keep {min(missing)} needs --from with a quickly taught model that knows it.{known}")
     with replacing(output) as scratch, progress_lines() if json_progress else progress_bar("Training") as update:
         if is_quick:
             options = quick.Options(false_reject_share, start_model, keep or ())
@@ -114,10 +115,13 @@ def train(
         return
     print(f"Wrote {output}: {len(products)} products from {done.photos} photos.")
     if before and is_quick:
-        print(f"Taught anew: {', '.join(done.changed) or 'none'}. The others stay as they were.")
+        print(
+            f"Taught anew: {', '.join(done.changed) or 'none'}. The others keep their artwork, with today's settings."
+        )
     if removed:
-        print(f"Removed, since {photos} has no folder for them: {', '.join(removed)}.")
-    print(f"It names {done.held_out_named} of the {done.held_out} photos that were kept back to try it.")
+        print(f"Removed, since {photos} has no folder for them and no --keep names them: {', '.join(removed)}.")
+    if done.held_out:
+        print(f"It names {done.held_out_named} of {done.held_out} photos, each judged as if it had not been taught.")
     if share := _least_print_share(done.model):
         print(f"These photos show print down to {share:.1%} of a face's length: {400 * share:.0f} mm on 400 mm.")
     if not done.model.card.can_refuse:

@@ -104,6 +104,11 @@ class Comparison:
         is_plain = (1 - cv2.dilate(self.cells.hidden, SQUARE_3)) * ~(self.allowed | self._missed)
         return float(np.mean((self.cells.damage + self.cells.label) * is_plain))
 
+    @property
+    def is_sister(self) -> bool:
+        """Much of it has other print, and damage does not explain that."""
+        return self.other > max(limits.SISTER_SHARE, self.damage)
+
     @cached_property
     def reading(self) -> Reading:
         return read(self.artwork.comparer, self.laid, ~self.unread)

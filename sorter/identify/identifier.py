@@ -151,6 +151,8 @@ class Identifier:
         return joined.has_own_print and joined.template is first.template
 
     def _face_in(self, crop: Crop, result: CropResult) -> Array | None:
+        if result.comparison and result.comparison.is_sister and result.correlation > limits.GOOD_FIT_CORRELATION:
+            return None  # its print may be laid out otherwise, so the fit says nothing of its outline
         if result.product or result.correlation > limits.GOOD_FIT_CORRELATION:
             return CORNERS if result.face_xy is None else result.face_xy
         if result.face_xy is not None and result.evidence.differences:  # it has one face's print, but fits it poorly

@@ -216,7 +216,8 @@ def _opinion(face: TaughtFace, match: Match, comparison: Comparison, restored_as
         marks = marks if marks.any() else mask_in(comparison.reading.misprint > teaching.misprint_limit, marks.shape)
     if max(comparison.covered.mean(), comparison.unread.mean()) > limits.MOST_DIFFERING_SHARE:
         margin = min(margin, -1)
-    is_alike = margin >= 0 or (match.could_be and comparison.covered.mean() > max(comparison.other, limits.WHOLE_SHARE))
+    is_covered = comparison.covered.mean() > max(comparison.other, limits.WHOLE_SHARE)
+    is_alike = margin >= 0 or (match.could_be and is_covered and not comparison.is_sister)
     shown = marks.view(np.uint8) if match.could_be else None
     return Opinion(
         face.output, margin, math.inf, is_alike, face.template, match, differing, shown, has_own_print, comparison

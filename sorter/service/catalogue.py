@@ -66,7 +66,7 @@ class Catalogue:
 
     def change(self, product: str, settings: dict[str, Any]) -> None:
         """`settings` are keys of product.toml. None takes one out."""
-        product, fresh = self._known(product), self._state.photos / f".{PRODUCT_FILE}"
+        product, fresh = self._known(product), self._state.photos / ".removed" / f"{time.time_ns()}.toml"
         path = self.folder_of(product) / PRODUCT_FILE
         document = read_document(path) if path.exists() else self._file_from_model(product)
         for key, value in settings.items():

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from sorter.config.station import load_station
-from sorter.files import replacing
+from sorter.files import SHIPPED_MODEL, replacing
 from sorter.journal.state import State
 
 _LOCK = threading.Lock()  # there is one file of pending moves
@@ -30,9 +30,11 @@ def moving(state: State, moves: Sequence[tuple[Path, Path]], model: Path | None 
         with replacing(_file(state)) as scratch:
             scratch.write_text(pending.model_dump_json(), encoding="utf-8")
         try:
-            for source, target in moves:
+            # On the way to another version, someone may have deleted a folder, or made another in its place.
+            for source, target in (move for move in moves if move[0].exists() and not move[1].exists()):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 source.rename(target)
+                _remove_if_empty(state, source.parent)
             yield
         except Exception:
             settle_moves(state, model and load_station(state.station_file).model)
@@ -44,7 +46,7 @@ def settle_moves(state: State, model: Path | None) -> None:
     """After a crash or an error. `model` is the station file's."""
     with suppress(FileNotFoundError):
         pending = Pending.model_validate_json(_file(state).read_bytes())
-        if not (model and model.name == pending.model):
+        if (model or SHIPPED_MODEL).name != pending.model:
             _take_back(state, pending)
         _file(state).unlink()
 
@@ -52,11 +54,16 @@ def settle_moves(state: State, model: Path | None) -> None:
 def _take_back(state: State, pending: Pending) -> None:
     for source, target in ((state.photos / one, state.photos / other) for one, other in reversed(pending.moves)):
         if target.exists() and not source.exists():
-            source.parent.mkdir(exist_ok=True)
+            source.parent.mkdir(parents=True, exist_ok=True)
             target.rename(source)
-        if target.parent != state.photos:
-            with suppress(OSError):  # an empty folder would be a product with no photos
-                target.parent.rmdir()
+        _remove_if_empty(state, target.parent)
+
+
+def _remove_if_empty(state: State, folder: Path) -> None:
+    """It would be a product with no photos."""
+    with suppress(OSError):
+        if folder != state.photos:
+            folder.rmdir()
 
 
 def _file(state: State) -> Path:

@@ -188,5 +188,4 @@ class Teaching:
                 write_picture(source := photos / ".filing" / name, crop_of(self._state.rejects, record_id))
             moves += [(source, folder / name)] * (source != folder / name)
         with moving(self._state, moves):
-            for emptied in {source.parent for source, _ in moves if not any(source.parent.iterdir())}:
-                emptied.rmdir()
+            pass

@@ -27,6 +27,7 @@ class Version(BaseModel):
     what: str
     before: int | None = None  # the version that it was made from
     renamed: dict[str, str] = {}
+    moves: list[tuple[Path, Path]] = []  # of photos and settings, within their folder
 
 
 class History(BaseModel):
@@ -53,7 +54,7 @@ class Versions:
     def listing(self) -> list[dict[str, Any]]:
         current = self.current
         return [
-            each.model_dump() | {"current": each is current}
+            each.model_dump(exclude={"moves", "renamed"}) | {"current": each is current}
             for each in self._history.versions
             if self._path_of(each.model).exists()
         ]
@@ -79,6 +80,9 @@ class Versions:
             what=what,
             before=before,
             renamed=renamed or {},
+            moves=[
+                (one.relative_to(self._state.photos), other.relative_to(self._state.photos)) for one, other in moves
+            ],
         )
         self._history.versions.append(version)
         with moving(self._state, moves, path):
@@ -99,19 +103,42 @@ class Versions:
         wanted, now = self._history.versions[number - 1], self._service.snapshot.plan.recogniser.card
         card = read_model(self._path_of(wanted.model)).card
         lanes = {gate.lane for gate in self._service.config.gates}
-        added = {name: self._last_lane(name, number) for name in card.products if name not in now.products}
+        moves, renames = self._way_to(wanted)
+        added = {name: self._last_lane(name, renames, card) for name in card.products if name not in now.products}
         added = {name: lane if lane in lanes else None for name, lane in added.items()}
         if not dry_run:
-            self._switch(wanted, card, added)
+            with moving(self._state, moves, self._path_of(wanted.model)):
+                self._switch(wanted, card, added)
+            for name, then in (pair for pair in renames if pair[0] not in card.products):
+                self._service.rename_in_lanes(name, then)
         removed = [name for name in now.products if name not in card.products]
         return {"version": number, "added": added, "removed": removed, "changed": changed_between(now, card)}
 
-    def _last_lane(self, product: str, since: int) -> int | None:
-        """It may be in today's model under another name."""
-        for version in self._history.versions[since : self.current.number]:
-            product = version.renamed.get(product, product)
-        plan = self._service.snapshot.plan
-        return plan.routes.get(product) if product in plan.products else self._history.lanes.get(product)
+    def _way_to(self, wanted: Version) -> tuple[list[tuple[Path, Path]], list[tuple[str, str]]]:
+        """The moves of photos and the changes of names, from the current version back and then forward to that one."""
+        back, forward = self._descent(self.current), self._descent(wanted)
+        back, forward = [each for each in back if each not in forward], [each for each in forward if each not in back]
+        moves = [(other, one) for each in back for one, other in reversed(each.moves)]
+        moves += [move for each in reversed(forward) for move in each.moves]
+        renames = [(new, old) for each in back for old, new in each.renamed.items()]
+        renames += [pair for each in reversed(forward) for pair in each.renamed.items()]
+        return [(self._state.photos / one, self._state.photos / other) for one, other in moves], renames
+
+    def _descent(self, version: Version) -> list[Version]:
+        line = [version]
+        while (before := line[-1].before) and self._history.versions[before - 1] not in line:
+            line.append(self._history.versions[before - 1])
+        return line
+
+    def _last_lane(self, product: str, renames: Sequence[tuple[str, str]], then: Card) -> int | None:
+        """It may be in today's model under another name. If it was merged, only a hold carries over."""
+        plan, name = self._service.snapshot.plan, product
+        for one, other in reversed(renames):
+            name = one if name == other else name
+        is_routed = name in plan.routes
+        if name not in plan.products or (is_routed and name in then.products):
+            return self._history.lanes.get(product)
+        return plan.routes.get(name)
 
     def _prune(self) -> None:
         """Only files that were made here, the oldest first."""

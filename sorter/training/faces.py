@@ -60,7 +60,7 @@ class Face:
 
 def learn_faces(photos: Sequence[Photo]) -> list[Face]:
     """No faces if the product has no fixed print. A photo that is like no other is in none of them."""
-    if len(photos) == 1:
+    if len(photos) == 1 and photos[0].square_bgr.std(axis=(0, 1)).max() > LEAST_TOLERANCE / 3:
         return [Face(_as_template(photos[0]), list(photos), [Fit(np.eye(3), 1)], [], [], 1)]
     faces = [face_of(first, members) for first, members in _clusters(photos)]
     faces = [face for face in faces if face.detail >= PRINTED - 0.8 / len(face.photos)]  # few make a rough template
