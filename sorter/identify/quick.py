@@ -201,7 +201,7 @@ class QuickNamer:
 
 def _opinion(face: TaughtFace, match: Match, comparison: Comparison, restored_as: Restoration | None) -> Opinion:
     teaching, cells = face.teaching, comparison.cells
-    marks = match.differing.view(bool) & ~mask_in(comparison.allowed, match.differing.shape)
+    marks = (match.differing | match.blemish).view(bool) & ~mask_in(comparison.allowed, match.differing.shape)
     by_pixels, by_network = float(marks.mean()) / face.template.limit, comparison.damage / teaching.damage_limit
     if restored_as:  # strong glare or sun leaves traces, and the network vouches that they are no damage
         by_pixels /= float(np.clip(restored_as.spoilt * limits.TRACE_SHARE, 1, limits.MOST_TRACES))

@@ -126,7 +126,7 @@ def _unnamed(opinion: Opinion, crop_bgr: Array, scale: Scale | None) -> CropResu
         correlation=match.fit.correlation,
         differing=opinion.differing,
         face_xy=corners_of(match.fit.warp),
-        is_blemish=match.is_blemish,
+        is_blemish=bool(opinion.comparison and match.blemish.any()),
         has_own_print=opinion.has_own_print,
         comparison=opinion.comparison,
     )

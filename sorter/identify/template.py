@@ -38,7 +38,7 @@ class Match:
     levels: Array  # how much each pixel differs
     differing: Array  # a mask of the patches that differ by more than the tolerance
     area: float  # their share of the face
-    is_blemish: bool  # it is one small patch on a clean face, so uneven light is not to blame
+    blemish: Array  # a mask of one small patch on a clean face, for which uneven light is not to blame
     misprint: float  # 0 if every part of the face has the template's fine print, 1 if none has
     detail: float  # the correlation of the fine print in a typical part that has some
 
@@ -83,11 +83,9 @@ class Template:
         levels = difference(self._soft_bgr, seen_bgr) * in_crop
         is_over = levels > self.tolerance
         blemish = _blemish(is_over, levels > limits.FAINT_SHARE * self.tolerance, in_crop)
-        differing = patches(is_over) | blemish
+        differing = patches(is_over)
         area = int(np.count_nonzero(differing)) / differing.size
-        return Match(
-            fit, levels, differing, area, bool(blemish.any()), *_fine_print(self._print_bgr, _print_of(seen_bgr))
-        )
+        return Match(fit, levels, differing, area, blemish, *_fine_print(self._print_bgr, _print_of(seen_bgr)))
 
 
 def patches(over: Array) -> Array:
@@ -112,7 +110,8 @@ def _blemish(is_over: Array, is_faint: Array, in_crop: Array) -> Array:
     if not (is_clean and is_compact and np.count_nonzero(patch & is_over) >= limits.LEAST_STANDING_OUT_PX):
         return 0 * faint
     in_rim = cv2.dilate(patch.view(np.uint8), SQUARE_3, iterations=limits.RIM_PX + 1) & (1 - in_crop)
-    return np.asarray(patch | in_rim, np.uint8)
+    is_corner = in_rim[[0, -1]].any() and in_rim[:, [0, -1]].any()
+    return np.asarray(patch | in_rim * is_corner, np.uint8)
 
 
 def laid_on(template_bgr: Array, square_bgr: Array, fit: Fit) -> Array:
