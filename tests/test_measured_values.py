@@ -121,7 +121,8 @@ def test_check_fails_on_a_wrong_encoder_scale_and_says_when_it_could_not_tell(ri
 
 @pytest.mark.parametrize(("setting_ms", "level"), [(80, "ok"), (10, "fail")])
 def test_check_measures_the_delay_as_the_belt_starts(rig, setting_ms, level):
-    late = {"delay_ms": 80, "frames_per_s": 12}  # the simulator sends one frame at a time
+    # The simulator sends one frame at a time. At 12 a second it would keep skipping some, which looks like jitter.
+    late = {"delay_ms": 80, "frames_per_s": 6}
     station = rig(cartons=40, camera=late, belt={"speed_mm_s": 700}, settings={"camera": {"delay_ms": setting_ms}})
     threading.Thread(target=lambda: start_when_watched(station), daemon=True).start()
     found = findings_of("check", "-c", station.path, "--seconds", 8)
@@ -130,7 +131,7 @@ def test_check_measures_the_delay_as_the_belt_starts(rig, setting_ms, level):
 
 
 def start_when_watched(station):
-    """Then it stops and starts again, as `check` asks: a start lasts three frames, and a busy machine loses some."""
+    """Then it stops and starts again, as `check` asks: a start lasts two frames, and a busy machine loses some."""
     until(lambda: station.server._frame_at_s)
     time.sleep(0.7)
     start(station)
