@@ -59,7 +59,7 @@ class Catalogue:
     def checked_name(self, typed: str) -> str:
         """For a product that may be new. Two spellings of one would be refused only at the next teaching."""
         folder_name(product := product_name(typed.strip()))
-        known = [*self.taught, *self.folders()]
+        known = self._names()
         if product not in known and (alike := [name for name in known if name.casefold() == product.casefold()]):
             raise BadInputError(f"There is a product {alike[0]} already. Write it just so, or choose another name.")
         return product
@@ -190,7 +190,7 @@ class Catalogue:
             if name:
                 output.sizes_mm.setdefault(name, size_mm)
             if name and name in self._names() and output.teaching:
-                output.teaching.rules = strictest([self._file_of(name, self.folders().get(name))])
+                output.teaching.rules = self._file_of(name, self.folders().get(name)).rules
         return model
 
     def _to_the_bin(self, paths: Sequence[Path]) -> Moves:

@@ -1,6 +1,5 @@
 """Trains the detector from a seed, and writes it as an int8 ONNX network. `make detector` runs this."""
 
-import argparse
 import sys
 import time
 from collections import deque
@@ -8,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -18,11 +16,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sorter.files import replacing
 from sorter.training.detector.examples import Example, draw_example
 from sorter.training.detector.network import UNet
 from sorter.training.export import to_int8_onnx
 from sorter.training.muon import WARM_UP_STEPS, Muon
+from sorter.training.rebuild import rebuild
 from sorter.vision.detector import BLOCK_CELLS, MAPS
 from sorter.vision.planes import LEVEL_ZERO
 
@@ -131,17 +129,9 @@ def _fed_with_bytes(network_onnx: bytes) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--steps", type=int, help="of each stage, for a quick trial")
-    options = parser.parse_args()
-    stages = [stage._replace(steps=options.steps or stage.steps) for stage in STAGES]
-    network_onnx = to_onnx(train(options.seed, stages), options.seed)
-    with replacing(options.output) as scratch:
-        scratch.write_bytes(network_onnx)
+def trained_onnx(seed: int, steps: int | None) -> bytes:
+    return to_onnx(train(seed, [stage._replace(steps=steps or stage.steps) for stage in STAGES]), seed)
 
 
 if __name__ == "__main__":
-    main()
+    rebuild(__doc__, trained_onnx)

@@ -1,12 +1,10 @@
 """Trains the convolutions from a seed, and writes them as an int8 ONNX network. `make features` runs this."""
 
-import argparse
 import os
 import sys
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -16,13 +14,13 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import DataLoader, Dataset
 
-from sorter.files import replacing
 from sorter.identify.comparison import INPUTS, OUTPUTS, WINDOW_PX
 from sorter.training.export import to_int8_onnx
 from sorter.training.features.examples import draw_example
 from sorter.training.features.network import Features
 from sorter.training.loop import torch_device
 from sorter.training.muon import Muon
+from sorter.training.rebuild import rebuild
 
 SHAPES = ((96, 96), (WINDOW_PX, WINDOW_PX), (160, 56), (WINDOW_PX, WINDOW_PX), (120, 80))  # of the batches, in turn
 FRESH_SHARE, POOL = 0.25, 20_000  # drawing is slow, so a step adds only some examples to a pool, one for each shape
@@ -120,16 +118,9 @@ def to_onnx(network: Features, seed: int) -> bytes:
     return to_int8_onnx(network, typical, INPUTS, OUTPUTS, free_axes=(0, 2, 3))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("output", type=Path)
-    parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--steps", type=int, help="of each stage: few for a quick trial, and more for a GPU")
-    options = parser.parse_args()
-    stages = [stage._replace(steps=options.steps or stage.steps) for stage in STAGES]
-    with replacing(options.output) as scratch:
-        scratch.write_bytes(to_onnx(train(options.seed, stages), options.seed))
+def trained_onnx(seed: int, steps: int | None) -> bytes:
+    return to_onnx(train(seed, [stage._replace(steps=steps or stage.steps) for stage in STAGES]), seed)
 
 
 if __name__ == "__main__":
-    main()
+    rebuild(__doc__, trained_onnx)
